@@ -1,0 +1,9 @@
+//! The driver's side: gRPC over a unix socket.
+
+mod address;
+mod connection;
+pub mod proto;
+mod status;
+
+pub use address::Address;
+pub use connection::Connection;

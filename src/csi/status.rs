@@ -1,0 +1,85 @@
+//! Tells a code that the driver sent from one that tonic made up.
+//!
+//! tonic reports a closed socket as UNKNOWN, a cut reply as INTERNAL and an oversized one as
+//! OUT_OF_RANGE. Read as the driver's words, each would lift a pin while the call still runs.
+
+use std::error::Error;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
+
+use futures::future::BoxFuture;
+use http::{HeaderMap, Request, Response};
+use http_body_util::BodyExt;
+use hyper::client::conn::http2::SendRequest;
+use tonic::body::Body;
+
+use crate::decide::outcome::{Code, Failure, Origin};
+
+/// Carries one call, and notes the `grpc-status` that really arrived for it.
+#[derive(Clone)]
+pub struct Witness {
+    sender: SendRequest<Body>,
+    sent_by_driver: Arc<OnceLock<Failure>>,
+}
+
+impl Witness {
+    pub fn new(sender: SendRequest<Body>) -> Self {
+        Self { sender, sent_by_driver: Arc::default() }
+    }
+
+    /// The driver's own failure if it sent one, else tonic's account of what went wrong.
+    pub fn explain(&self, status: &tonic::Status) -> Failure {
+        if let Some(failure) = self.sent_by_driver.get() {
+            return failure.clone();
+        }
+        let (code, message) = match status.source() {
+            // grpc-go, and so external-resizer, calls a broken connection UNAVAILABLE.
+            Some(cause) => (Code::Unavailable, format!("no answer from the driver: {cause}")),
+            None => (
+                Code::from_number(status.code() as usize).unwrap_or(Code::Unknown),
+                format!("no usable answer from the driver: {}", status.message()),
+            ),
+        };
+        Failure { code, origin: Origin::Local, message: message.into() }
+    }
+}
+
+impl tower::Service<Request<Body>> for Witness {
+    type Response = Response<Body>;
+    type Error = hyper::Error;
+    type Future = BoxFuture<'static, hyper::Result<Response<Body>>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<hyper::Result<()>> {
+        self.sender.poll_ready(context)
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        let response = self.sender.send_request(request);
+        let seen = self.sent_by_driver.clone();
+        Box::pin(async move {
+            let mut response = response.await?;
+            note_status(response.headers_mut(), &seen);
+            Ok(response.map(|body| {
+                Body::new(body.map_frame(move |mut frame| {
+                    if let Some(trailers) = frame.trailers_mut() {
+                        note_status(trailers, &seen);
+                    }
+                    frame
+                }))
+            }))
+        })
+    }
+}
+
+fn note_status(headers: &mut HeaderMap, seen: &OnceLock<Failure>) {
+    // We never read the details, and tonic panics if they are not base64.
+    headers.remove("grpc-status-details-bin");
+    let number = headers.get("grpc-status").and_then(|value| value.to_str().ok()?.parse().ok());
+    let Some(number @ 1..) = number else { return };
+    let encoded = headers.get("grpc-message").map_or(&[][..], |value| value.as_bytes());
+    seen.get_or_init(|| Failure {
+        code: Code::from_number(number).unwrap_or(Code::Unknown),
+        origin: Origin::Driver,
+        message: percent_encoding::percent_decode(encoded).decode_utf8_lossy().into(),
+    });
+}

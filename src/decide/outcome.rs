@@ -1,0 +1,155 @@
+//! What the result of a driver call means.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+/// A gRPC status code. Variants are spelled as Go spells them, because those names reach
+/// condition reasons and metric labels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Code {
+    OK,
+    Canceled,
+    Unknown,
+    InvalidArgument,
+    DeadlineExceeded,
+    NotFound,
+    AlreadyExists,
+    PermissionDenied,
+    ResourceExhausted,
+    FailedPrecondition,
+    Aborted,
+    OutOfRange,
+    Unimplemented,
+    Internal,
+    Unavailable,
+    DataLoss,
+    Unauthenticated,
+}
+
+impl Code {
+    /// Every code, in the order of their numbers.
+    pub const ALL: [Self; 17] = [
+        Self::OK,
+        Self::Canceled,
+        Self::Unknown,
+        Self::InvalidArgument,
+        Self::DeadlineExceeded,
+        Self::NotFound,
+        Self::AlreadyExists,
+        Self::PermissionDenied,
+        Self::ResourceExhausted,
+        Self::FailedPrecondition,
+        Self::Aborted,
+        Self::OutOfRange,
+        Self::Unimplemented,
+        Self::Internal,
+        Self::Unavailable,
+        Self::DataLoss,
+        Self::Unauthenticated,
+    ];
+
+    pub fn from_number(number: usize) -> Option<Self> {
+        Self::ALL.get(number).copied()
+    }
+
+    pub fn number(self) -> u8 {
+        self as u8
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl FromStr for Code {
+    type Err = String;
+
+    /// Takes Go's spelling (`InvalidArgument`), gRPC's (`INVALID_ARGUMENT`) or the number.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let name = text.replace('_', "").to_lowercase().replace("cancelled", "canceled");
+        Self::ALL
+            .into_iter()
+            .find(|code| code.to_string().eq_ignore_ascii_case(&name))
+            .or_else(|| Self::from_number(text.parse().ok()?))
+            .ok_or_else(|| format!("{text:?} is not a gRPC code"))
+    }
+}
+
+/// Who chose a failure's code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Origin {
+    /// It arrived from the driver as `grpc-status`.
+    Driver,
+    /// Our own timeout or transport made it up, so it says nothing about the volume.
+    Local,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Failure {
+    pub code: Code,
+    pub origin: Origin,
+    pub message: Arc<str>,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.code, self.message)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// The two kinds of change, each with its own call and its own state machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Kind {
+    Modify,
+    Expand,
+}
+
+/// What a failure says about the volume.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Verdict {
+    /// The driver refused the request itself.
+    Infeasible,
+    /// The volume may have changed, but the driver has stopped working on it.
+    Stopped,
+    /// The driver may still be working on it.
+    MaybeRunning,
+}
+
+impl Failure {
+    pub fn verdict(&self, kind: Kind) -> Verdict {
+        if self.origin == Origin::Local {
+            return Verdict::MaybeRunning;
+        }
+        match (self.code, kind) {
+            (Code::InvalidArgument, _) | (Code::OutOfRange | Code::NotFound, Kind::Expand) => {
+                Verdict::Infeasible
+            }
+            (
+                Code::OK
+                | Code::Canceled
+                | Code::DeadlineExceeded
+                | Code::Unavailable
+                | Code::ResourceExhausted
+                | Code::Aborted,
+                _,
+            ) => Verdict::MaybeRunning,
+            (Code::OutOfRange | Code::NotFound, Kind::Modify)
+            | (
+                Code::Unknown
+                | Code::AlreadyExists
+                | Code::PermissionDenied
+                | Code::FailedPrecondition
+                | Code::Unimplemented
+                | Code::Internal
+                | Code::DataLoss
+                | Code::Unauthenticated,
+                _,
+            ) => Verdict::Stopped,
+        }
+    }
+}

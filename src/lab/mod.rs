@@ -1,0 +1,1 @@
+//! `csi-lab`: a mock plugin, a local control plane, and the tools built on them.

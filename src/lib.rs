@@ -1,0 +1,12 @@
+//! The code behind three programs: the `csi-modifier` sidecar, `csi-lab` and `kubectl-vac`.
+//!
+//! The programs are the product. This library offers their entry points and nothing else.
+
+mod csi;
+mod decide;
+mod duration;
+mod text;
+
+// Public only so that the end-to-end tests can use the same stack as `csi-lab`. Not an API.
+#[doc(hidden)]
+pub mod lab;
