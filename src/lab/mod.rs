@@ -2,6 +2,8 @@
 
 mod check;
 mod cli;
+mod input;
 pub mod mock;
+mod redact;
 
 pub use cli::main;

@@ -1,10 +1,30 @@
-//! `csi-lab mock`.
+//! A scriptable CSI plugin: `csi-lab mock`, and the driver in every test.
+//!
+//! `service` turns gRPC into a `Request`, `driver` carries it out as `script` says, `backend`
+//! holds the volumes, and `record` remembers what happened.
 
-use std::process::ExitCode;
+mod backend;
+mod command;
+mod driver;
+mod event;
+mod options;
+mod plugin;
+mod record;
+mod rule;
+mod script;
+mod service;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+pub use backend::Volume;
+pub(crate) use command::{Args, run};
+pub use options::{Capability, Options};
+pub use plugin::Plugin;
+pub use record::{Answer, Applied, Call, Parameters};
+pub use script::Script;
 
-pub(crate) async fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this subcommand is not built yet")
+pub use crate::decide::outcome::{Code, Kind};
+
+/// The sidecar's own client, with which tests call the plugin.
+pub mod client {
+    pub use crate::csi::{Address, Connection, proto};
+    pub use crate::decide::outcome::{Failure, Origin};
 }

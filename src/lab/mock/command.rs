@@ -1,0 +1,81 @@
+//! `csi-lab mock`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use super::event::Event;
+use super::{Capability, Options, Plugin, Script};
+use crate::csi::Address;
+use crate::lab::input;
+use crate::text::printable;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The unix socket to listen on: a path or a unix:// URL
+    #[arg(long, value_name = "SOCKET")]
+    csi_address: Address,
+    /// The driver's name
+    #[arg(long, default_value = "mock.csi.example.com")]
+    name: String,
+    /// What the driver offers, separated by commas
+    #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 0..)]
+    #[arg(default_value = "modify,expand,create-delete")]
+    capabilities: Vec<Capability>,
+    /// A YAML file of answers and faults, at most 1 MiB [default: a correct driver]
+    #[arg(long, value_name = "FILE")]
+    script: Option<PathBuf>,
+    /// How to print the calls
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+    let script = match &args.script {
+        Some(path) => input::read(path)
+            .and_then(|text| Script::parse(&text))
+            .with_context(|| format!("script {}", path.display()))?,
+        None => Script::default(),
+    };
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+
+    let (events, mut unprinted) = mpsc::unbounded_channel();
+    let address = args.csi_address;
+    events.send(Event::Listening { name: args.name.clone(), address: address.to_string() })?;
+    let options = Options { name: args.name, capabilities: args.capabilities };
+    let plugin = Plugin::start_reporting(address.path(), options, script, Some(events)).await?;
+    loop {
+        tokio::select! {
+            biased;
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            Some(event) = unprinted.recv() => print(&event, args.output)?,
+        }
+    }
+    plugin.stop().await;
+    while let Ok(event) = unprinted.try_recv() {
+        print(&event, args.output)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print(event: &Event, format: Format) -> Result<()> {
+    let line = match format {
+        Format::Text => printable(&event.to_string()).into_owned(),
+        Format::Json => serde_json::to_string(event)?,
+    };
+    // The plugin goes on serving when nobody reads its output.
+    let _ = writeln!(io::stdout(), "{line}");
+    Ok(())
+}

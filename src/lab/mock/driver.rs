@@ -1,0 +1,275 @@
+//! Carries each call from its arrival to its end.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::backend::{Backend, Refusal, rounded};
+use super::event::Event;
+use super::record::{Answer, Applied, Call, Request};
+use super::rule::{Method, Rule};
+use super::script::Playback;
+use super::{Code, Options, Script};
+use crate::lab::redact::redact;
+
+pub struct Driver {
+    pub options: Options,
+    pub changes: watch::Sender<()>,
+    state: Mutex<State>,
+}
+
+pub struct State {
+    pub playback: Playback,
+    pub backend: Backend,
+    pub calls: Vec<Call>,
+    pub is_running: bool,
+    /// The calls being worked on, by volume and then by number.
+    working: HashMap<String, HashMap<u64, Working>>,
+    last_number: u64,
+    events: Option<mpsc::UnboundedSender<Event>>,
+}
+
+struct Working {
+    sequence: Option<usize>,
+    release: Option<oneshot::Sender<Code>>,
+}
+
+/// What was settled about a call when it arrived.
+struct Job {
+    number: u64,
+    request: Request,
+    rule: Arc<Rule>,
+    verdict: Result<(), Refusal>,
+    window: Option<Instant>,
+}
+
+pub struct Success {
+    pub capacity: i64,
+    pub node_expansion_required: bool,
+}
+
+pub type Reply = Result<Success, Refusal>;
+
+/// Notes that a caller has gone, if it is dropped while its call is being worked on.
+struct Caller<'a> {
+    driver: &'a Driver,
+    volume_id: String,
+    number: u64,
+}
+
+impl Driver {
+    pub fn new(
+        options: Options,
+        script: Script,
+        events: Option<mpsc::UnboundedSender<Event>>,
+    ) -> Self {
+        let mut backend = Backend::default();
+        backend.declare(&script);
+        let state = State {
+            playback: Playback::new(script),
+            backend,
+            calls: Vec::new(),
+            is_running: false,
+            working: HashMap::new(),
+            last_number: 0,
+            events,
+        };
+        Self { options, changes: watch::Sender::new(()), state: Mutex::new(state) }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.state());
+        self.changes.send_replace(());
+        result
+    }
+
+    /// Returns nothing if the connection is to be dropped.
+    pub async fn handle(self: &Arc<Self>, request: Request) -> Option<Reply> {
+        let (job, released) = self.update(|state| state.begin(request))?;
+        let _caller =
+            Caller { driver: self, volume_id: job.request.volume_id.clone(), number: job.number };
+        // As in a real backend, the work goes on when the caller gives up.
+        tokio::spawn(self.clone().work(job, released)).await.ok()?
+    }
+
+    async fn work(
+        self: Arc<Self>,
+        mut job: Job,
+        released: oneshot::Receiver<Code>,
+    ) -> Option<Reply> {
+        if let Some(closes) = job.window {
+            sleep_until(closes).await;
+        }
+        if let Some(delay) = job.rule.delay {
+            sleep(delay).await;
+        }
+        let asked = job.rule.apply.or(job.rule.apply_only.as_ref().map(|_| true));
+        if job.rule.hang {
+            if asked == Some(true) {
+                self.update(|state| state.apply(&job));
+            }
+            job.verdict = scripted(released.await.ok()?, &job.rule);
+        }
+        let applies = match asked {
+            Some(asked) => asked && !job.rule.hang,
+            None => job.verdict.is_ok() && !job.rule.drop,
+        };
+        self.update(|state| {
+            if applies {
+                state.apply(&job);
+            }
+            state.finish(job)
+        })
+    }
+
+    /// Answers the volume's hanging calls, and counts them.
+    pub fn release(&self, volume_id: &str, code: Code) -> usize {
+        let mut state = self.state();
+        let calls = state.working.get_mut(volume_id).into_iter().flat_map(HashMap::values_mut);
+        calls.filter_map(|call| call.release.take()?.send(code).ok()).count()
+    }
+
+    /// Abandons all work, as the death of a driver's process does.
+    pub fn halt(&self) {
+        self.update(|state| {
+            state.is_running = false;
+            let abandoned = state.working.drain().flat_map(|(_, calls)| calls.into_values());
+            for sequence in abandoned.filter_map(|call| call.sequence) {
+                state.calls[sequence].caller_gone = true;
+                state.calls[sequence].ended = Some(std::time::Instant::now());
+            }
+        });
+    }
+}
+
+impl State {
+    fn begin(&mut self, request: Request) -> Option<(Job, oneshot::Receiver<Code>)> {
+        if !self.is_running {
+            return None;
+        }
+        self.last_number += 1;
+        let number = self.last_number;
+        self.emit(|| Event::call(number, &request));
+        let call = Call::arriving(self.calls.len(), &request);
+        let sequence = call.as_ref().map(|call| call.sequence);
+        self.calls.extend(call);
+
+        let working = self.working.entry(request.volume_id.clone()).or_default();
+        let rule = self.playback.choose(&request, working.len());
+        let (release, released) = oneshot::channel();
+        working.insert(number, Working { sequence, release: rule.hang.then_some(release) });
+
+        let script = &self.playback.script;
+        let admitted = self.backend.admit(&request, script);
+        let verdict = rule.code.map_or(admitted, |code| scripted(code, &rule));
+        let merges = sequence.is_some() && verdict.is_ok();
+        let length = script.merge_window.filter(|_| merges);
+        let window = length.and_then(|length| self.backend.join_window(&request.volume_id, length));
+        Some((Job { number, request, rule, verdict, window }, released))
+    }
+
+    fn apply(&mut self, job: &Job) {
+        let Job { number, request, rule, .. } = job;
+        let id = &request.volume_id;
+        let Some(sequence) = self.find(id, *number).map(|call| call.sequence) else { return };
+        let script = &self.playback.script;
+        let applied = match request.method {
+            Method::Create => return self.backend.create(request, script),
+            Method::Delete => return self.backend.delete(id),
+            Method::Expand => Applied::Capacity(rounded(request.required_bytes, script)),
+            Method::Modify => {
+                let mut parameters = request.parameters.clone();
+                parameters
+                    .retain(|key, _| rule.apply_only.as_ref().is_none_or(|k| k.contains(key)));
+                Applied::Parameters(parameters)
+            }
+        };
+        if let Some(volume) = self.backend.write(id, &applied, job.window).cloned() {
+            self.emit(|| Event::Change {
+                call: *number,
+                volume: id.clone(),
+                backend_changes: volume.changes,
+                parameters: volume.parameters,
+                capacity_bytes: volume.capacity,
+            });
+        }
+        if let Some(sequence) = sequence {
+            self.calls[sequence].applied = Some(applied);
+        }
+    }
+
+    fn finish(&mut self, job: Job) -> Option<Reply> {
+        let Job { number, request, rule, verdict, .. } = job;
+        let working = self.working.get_mut(&request.volume_id)?;
+        let sequence = working.remove(&number)?.sequence;
+        if working.is_empty() {
+            self.working.remove(&request.volume_id);
+        }
+        let refusal = verdict.as_ref().err();
+        let code = refusal.map_or(Code::OK, |refusal| refusal.code);
+        if let Some(call) = sequence.map(|sequence| &mut self.calls[sequence]) {
+            let at = std::time::Instant::now();
+            call.ended = Some(at);
+            call.answer = (!rule.drop).then_some(Answer { code, at });
+            call.caller_gone |= rule.drop;
+        }
+        if rule.drop {
+            self.emit(|| Event::Dropped { call: number });
+            return None;
+        }
+        self.emit(|| Event::Answer {
+            call: number,
+            code: code.to_string(),
+            message: redact(refusal.map_or("", |refusal| &refusal.message), &request.secrets),
+        });
+        Some(verdict.map(|()| self.success(&request, &rule)))
+    }
+
+    fn success(&self, request: &Request, rule: &Rule) -> Success {
+        let script = &self.playback.script;
+        let stored = self.backend.volume(&request.volume_id).map_or(0, |volume| volume.capacity);
+        Success {
+            capacity: rule.capacity.unwrap_or(stored.max(rounded(request.required_bytes, script))),
+            node_expansion_required: rule
+                .node_expansion_required
+                .unwrap_or(script.node_expansion_required),
+        }
+    }
+
+    fn find(&self, volume_id: &str, number: u64) -> Option<&Working> {
+        self.working.get(volume_id)?.get(&number)
+    }
+
+    fn emit(&self, event: impl FnOnce() -> Event) {
+        if let Some(events) = &self.events {
+            let _ = events.send(event());
+        }
+    }
+}
+
+impl Drop for Caller<'_> {
+    fn drop(&mut self) {
+        let mut state = self.driver.state();
+        let Some(call) = state.find(&self.volume_id, self.number) else { return };
+        if let Some(sequence) = call.sequence {
+            state.calls[sequence].caller_gone = true;
+        }
+        state.emit(|| Event::CallerGone { call: self.number });
+        drop(state);
+        self.driver.changes.send_replace(());
+    }
+}
+
+fn scripted(code: Code, rule: &Rule) -> Result<(), Refusal> {
+    if code == Code::OK {
+        return Ok(());
+    }
+    let message = rule.message.clone().unwrap_or_else(|| "the script says so".into());
+    Err(Refusal { code, message })
+}
