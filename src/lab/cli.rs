@@ -1,6 +1,5 @@
 //! The command line of `csi-lab`.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -29,9 +28,10 @@ enum Command {
 
 pub fn main() -> ExitCode {
     // This fails only if a provider is installed already.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no cmake")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     run(Cli::parse().command).unwrap_or_else(|error| {
-        let _ = writeln!(io::stderr(), "csi-lab: {}", printable(&format!("{error:#}")));
+        notice!("csi-lab: {}", printable(&format!("{error:#}")));
         ExitCode::from(COULD_NOT_RUN)
     })
 }

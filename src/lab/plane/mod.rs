@@ -1,0 +1,216 @@
+//! A real Kubernetes control plane on loopback, in a temporary folder.
+
+mod account;
+mod audit;
+mod credentials;
+mod proxy;
+mod servers;
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use kube::config::Kubeconfig;
+use kube::{Client, Config};
+use tokio::sync::Mutex;
+
+use super::port::free_address;
+use super::sandbox::{Process, Sandbox};
+use super::wait::poll;
+pub use account::{Account, Grants};
+pub use audit::Request;
+use credentials::Credentials;
+pub use proxy::Proxy;
+use servers::Servers;
+
+/// The parts that cost time, and that not every user needs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Run kube-controller-manager, without which a ResourceQuota's usage is never known.
+    pub quota: bool,
+    /// Record the requests of service accounts, for [`Plane::requests_by`].
+    pub audit: bool,
+}
+
+/// It holds no task or socket, so it can be shared between tokio runtimes.
+pub struct Plane {
+    controller_manager: Option<Process>,
+    api_server: Mutex<Process>,
+    etcd: Process,
+    site: Site,
+}
+
+/// What stays the same when the API server restarts.
+struct Site {
+    options: Options,
+    servers: Servers,
+    credentials: Credentials,
+    api_address: SocketAddr,
+    etcd_address: SocketAddr,
+    kubeconfig: PathBuf,
+    sandbox: Sandbox,
+}
+
+/// Another process took a port between our choosing it and the server binding it.
+#[derive(Debug, thiserror::Error)]
+#[error("another process took a port that was chosen for the control plane")]
+struct PortTaken;
+
+impl Plane {
+    pub async fn start(options: Options) -> Result<Self> {
+        for _ in 0..4 {
+            match Self::start_once(options).await {
+                Err(error) if error.is::<PortTaken>() => {}
+                outcome => return outcome,
+            }
+        }
+        bail!(PortTaken)
+    }
+
+    async fn start_once(options: Options) -> Result<Self> {
+        let site = Site::prepare(options).await?;
+        let Site { servers, sandbox, .. } = &site;
+        let mut etcd =
+            servers.etcd(&sandbox.folder().join("etcd"), site.etcd_address, free_address()?);
+        let etcd = sandbox.spawn("etcd", &mut etcd)?;
+        let api_server = Mutex::new(site.start_api_server(&etcd).await?);
+        let mut controller_manager = None;
+        if options.quota {
+            let mut command = servers.controller_manager(&site.kubeconfig).await?;
+            controller_manager = Some(sandbox.spawn("kube-controller-manager", &mut command)?);
+        }
+        Ok(Self { controller_manager, api_server, etcd, site })
+    }
+
+    /// Kills the API server and starts another on the same port. The new one has no history, so a
+    /// watch that resumes from before the latest write expires.
+    pub async fn restart_api_server(&self) -> Result<()> {
+        let mut api_server = self.api_server.lock().await;
+        api_server.kill();
+        *api_server = self.site.start_api_server(&self.etcd).await?;
+        Ok(())
+    }
+
+    /// Fails, and shows why, if a server has exited.
+    pub async fn check_running(&self) -> Result<()> {
+        let api_server = self.api_server.lock().await;
+        let mut servers = [&self.etcd, &api_server].into_iter().chain(&self.controller_manager);
+        let exited = servers.find(|server| server.exit_status().is_some());
+        exited.map_or(Ok(()), |server| Err(server.failure("has exited")))
+    }
+
+    /// Those of etcd, the API server and, if it runs, the controller manager.
+    pub async fn pids(&self) -> Vec<u32> {
+        let api_server = self.api_server.lock().await;
+        let servers = [&self.etcd, &api_server].into_iter().chain(&self.controller_manager);
+        servers.map(Process::pid).collect()
+    }
+
+    /// An admin's client. It belongs to the current tokio runtime.
+    pub async fn client(&self) -> Result<Client> {
+        self.site.client().await
+    }
+
+    /// An admin's kubeconfig.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.site.kubeconfig
+    }
+
+    /// Writes a kubeconfig that reaches this plane at `address`, which may be a [`Proxy`]'s.
+    pub fn write_kubeconfig(
+        &self,
+        address: SocketAddr,
+        token: &str,
+        namespace: &str,
+    ) -> Result<PathBuf> {
+        let path = self.sandbox().new_path("kubeconfig", "json");
+        fs::write(&path, self.site.credentials.kubeconfig(address, token, namespace))?;
+        Ok(path)
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.site.api_address
+    }
+
+    /// The certificate that the API server's is signed by.
+    pub fn authority(&self) -> &Path {
+        &self.site.credentials.authority
+    }
+
+    /// Whatever is put or started here goes away with the plane.
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.site.sandbox
+    }
+
+    pub fn version(&self) -> &str {
+        &self.site.servers.version
+    }
+
+    /// The version of `storage.k8s.io` that serves VolumeAttributesClass.
+    pub fn class_version(&self) -> &'static str {
+        if self.site.servers.classes_are_beta { "v1beta1" } else { "v1" }
+    }
+
+    pub fn requests_by(&self, account: &Account) -> Result<Vec<Request>> {
+        audit::requests_by(&account.user(), self.sandbox().folder())
+    }
+}
+
+impl Site {
+    async fn prepare(options: Options) -> Result<Self> {
+        let servers = Servers::find().await?;
+        let sandbox = Sandbox::new()?;
+        let credentials = Credentials::create(sandbox.folder())?;
+        let (api_address, etcd_address) = (free_address()?, free_address()?);
+        let kubeconfig = sandbox.folder().join("kubeconfig");
+        let admin = credentials.kubeconfig(api_address, &credentials.admin_token, "default");
+        fs::write(&kubeconfig, admin)?;
+        Ok(Self { options, servers, credentials, api_address, etcd_address, kubeconfig, sandbox })
+    }
+
+    async fn client(&self) -> Result<Client> {
+        let kubeconfig = Kubeconfig::read_from(&self.kubeconfig)?;
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
+        // kube would send even loopback requests through HTTPS_PROXY.
+        config.proxy_url = None;
+        Client::try_from(config).context("cannot make a Kubernetes client")
+    }
+
+    async fn start_api_server(&self, etcd: &Process) -> Result<Process> {
+        // An API server that finds no etcd waits a second before it looks again.
+        let etcd_listens = || async {
+            let listens = tokio::net::TcpStream::connect(self.etcd_address).await.is_ok();
+            (listens || etcd.exit_status().is_some()).then_some(())
+        };
+        poll(etcd_listens).await.ok_or_else(|| etcd.failure("did not start listening"))?;
+        let mut command =
+            self.servers.api_server(self.api_address, self.etcd_address, &self.credentials);
+        if self.options.audit {
+            audit::enable(&mut command, self.sandbox.folder())?;
+        }
+        let api_server = self.sandbox.spawn("kube-apiserver", &mut command)?;
+        let client = self.client().await?;
+        let outcome = poll(|| async {
+            let exited = [etcd, &api_server].into_iter().find(|s| s.exit_status().is_some());
+            match exited {
+                Some(server) if server.log().contains("address already in use") => {
+                    Some(Err(PortTaken.into()))
+                }
+                Some(server) => Some(Err(server.failure("exited at start"))),
+                None => is_ready(&client).await.then_some(Ok(())),
+            }
+        });
+        outcome.await.unwrap_or_else(|| Err(api_server.failure("did not become ready")))?;
+        Ok(api_server)
+    }
+}
+
+async fn is_ready(client: &Client) -> bool {
+    let answers = async |path| {
+        let request = http::Request::get(path).body(Vec::new()).ok()?;
+        tokio::time::timeout(Duration::from_secs(5), client.request_text(request)).await.ok()?.ok()
+    };
+    answers("/readyz").await.is_some() && answers("/api/v1/namespaces/default").await.is_some()
+}

@@ -1,0 +1,113 @@
+//! The command lines of the three servers.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use super::credentials::Credentials;
+use crate::lab::programs::KUBERNETES;
+
+/// The first minor version in which VolumeAttributesClass is beta, and the first in which it is GA.
+const CLASSES_BETA: u32 = 31;
+const CLASSES_STABLE: u32 = 34;
+
+pub struct Servers {
+    etcd: PathBuf,
+    api_server: PathBuf,
+    /// Such as `v1.34.3`.
+    pub version: String,
+    pub classes_are_beta: bool,
+}
+
+impl Servers {
+    pub async fn find() -> Result<Self> {
+        let api_server = KUBERNETES.find("kube-apiserver").await?;
+        let shown = api_server.display();
+        let output = Command::new(&api_server).arg("--version").output();
+        let output = output.with_context(|| format!("cannot run {shown}"))?.stdout;
+        let version = String::from_utf8_lossy(&output).replace("Kubernetes", "").trim().to_owned();
+        let minor = version.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
+        let minor = minor.with_context(|| format!("{shown} --version printed {version:?}"))?;
+        ensure!(
+            minor >= CLASSES_BETA,
+            "{shown} is {version}, but VolumeAttributesClass needs 1.{CLASSES_BETA} or later: take \
+             it off PATH, or name a folder with a newer one in KUBEBUILDER_ASSETS"
+        );
+        let etcd = KUBERNETES.find("etcd").await?;
+        Ok(Self { etcd, api_server, version, classes_are_beta: minor < CLASSES_STABLE })
+    }
+
+    pub fn etcd(&self, data: &Path, clients: SocketAddr, peers: SocketAddr) -> Command {
+        let mut command = isolated(&self.etcd);
+        command.arg("--data-dir").arg(data).args([
+            format!("--listen-client-urls=http://{clients}"),
+            format!("--advertise-client-urls=http://{clients}"),
+            format!("--listen-peer-urls=http://{peers}"),
+            format!("--initial-advertise-peer-urls=http://{peers}"),
+            format!("--initial-cluster=default=http://{peers}"),
+            format!("--quota-backend-bytes={}", 8_u64 << 30),
+        ]);
+        // The data is thrown away, and a lone member has nobody to wait for in an election.
+        command.args(["--unsafe-no-fsync", "--heartbeat-interval=50", "--election-timeout=250"]);
+        command
+    }
+
+    pub fn api_server(&self, address: SocketAddr, etcd: SocketAddr, keys: &Credentials) -> Command {
+        let mut command = isolated(&self.api_server);
+        for (flag, path) in [
+            ("--tls-cert-file", &keys.server_certificate),
+            ("--tls-private-key-file", &keys.server_key),
+            ("--service-account-signing-key-file", &keys.signing_key),
+            ("--service-account-key-file", &keys.verifying_key),
+            ("--token-auth-file", &keys.token_file),
+        ] {
+            command.arg(flag).arg(path);
+        }
+        command.args([
+            &format!("--etcd-servers=http://{etcd}"),
+            &format!("--secure-port={}", address.port()),
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.0.0.0/24",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--authorization-mode=RBAC",
+            // Each waits for a controller that does not run here.
+            "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
+        ]);
+        if self.classes_are_beta {
+            command.arg("--runtime-config=storage.k8s.io/v1beta1=true");
+        }
+        self.with_gates(command)
+    }
+
+    pub async fn controller_manager(&self, kubeconfig: &Path) -> Result<Command> {
+        let mut command = isolated(&KUBERNETES.find("kube-controller-manager").await?);
+        command.arg("--kubeconfig").arg(kubeconfig).args([
+            "--controllers=resourcequota",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=500",
+            "--kube-api-burst=500",
+        ]);
+        Ok(self.with_gates(command))
+    }
+
+    fn with_gates(&self, mut command: Command) -> Command {
+        if self.classes_are_beta {
+            command.arg("--feature-gates=VolumeAttributesClass=true");
+        }
+        command
+    }
+}
+
+/// The servers read `ETCD_*`, `KUBE_*` and proxy variables, which are meant for something else.
+fn isolated(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    // etcd before 3.5 starts on Arm only if asked to.
+    command.envs(cfg!(target_arch = "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64")));
+    command
+}

@@ -1,0 +1,76 @@
+//! Runs a sidecar, ours or any other that takes the same flags, against a control plane.
+
+use std::env;
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use super::plane::{Account, Plane};
+use super::sandbox::Process;
+
+/// What would send a sidecar's loopback requests elsewhere.
+const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
+
+/// How to start a sidecar. It can be started any number of times.
+#[derive(Clone)]
+pub struct Sidecar {
+    program: PathBuf,
+    args: Vec<OsString>,
+    env: Vec<(OsString, OsString)>,
+    /// The first argument, if the program needs one before the flags.
+    subcommand: Option<&'static str>,
+    api_address: Option<SocketAddr>,
+}
+
+impl Sidecar {
+    pub fn at(program: impl Into<PathBuf>) -> Self {
+        let program = program.into();
+        Self { program, args: Vec::new(), env: Vec::new(), subcommand: None, api_address: None }
+    }
+
+    /// The sidecar's code as linked into the running `csi-lab`, so it is never missing or stale.
+    pub fn built_in() -> Result<Self> {
+        Ok(Self { subcommand: Some("sidecar"), ..Self::at(env::current_exe()?) })
+    }
+
+    /// The `csi-modifier` beside the running program, for when the real binary matters.
+    pub fn beside_us() -> Result<Self> {
+        let program = env::current_exe()?.with_file_name("csi-modifier");
+        ensure!(program.is_file(), "{} is missing: run cargo build first", program.display());
+        Ok(Self::at(program))
+    }
+
+    /// Adds flags. As in Go, a later one overrides an earlier one.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Has it reach the API server at `address`, which is a proxy's.
+    pub fn through(mut self, address: SocketAddr) -> Self {
+        self.api_address = Some(address);
+        self
+    }
+
+    /// Starts it as `account`, whose namespace is then also that of its Lease.
+    pub fn start(&self, plane: &Plane, account: &Account, socket: &Path) -> Result<Process> {
+        let address = self.api_address.unwrap_or(plane.address());
+        let kubeconfig = plane.write_kubeconfig(address, &account.token, &account.namespace)?;
+        let mut command = Command::new(&self.program);
+        command.args(self.subcommand);
+        command.arg("--kubeconfig").arg(kubeconfig).arg("--csi-address").arg(socket);
+        for name in PROXY_VARIABLES {
+            command.env_remove(name);
+        }
+        command.args(&self.args).env("POD_NAMESPACE", &account.namespace).envs(self.env.clone());
+        plane.sandbox().spawn("sidecar", &mut command).context("cannot start the sidecar")
+    }
+}

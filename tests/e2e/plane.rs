@@ -1,0 +1,90 @@
+//! The control plane and fixtures that every other test relies on.
+
+use std::fs;
+use std::time::Duration;
+
+use csi_modifier::lab::plane::Options;
+use k8s_openapi::api::core::v1::Pod;
+use kube::config::Kubeconfig;
+use kube::{Api, Client, Config};
+
+use crate::world::*;
+
+async fn client_as_sidecar(world: &World, proxy: &Proxy) -> Client {
+    let Account { token, namespace, .. } = &world.account;
+    let path = world.plane.write_kubeconfig(proxy.address(), token, namespace).unwrap();
+    let kubeconfig = Kubeconfig::read_from(path).unwrap();
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
+    config.proxy_url = None;
+    Client::try_from(config).unwrap()
+}
+
+#[tokio::test]
+async fn a_bound_claim_can_be_edited_and_is_charged_to_quota() {
+    let world = World::setup().without_sidecar().await;
+    world.classes(&["a", "b"]).await;
+    world.quota("b", 1).await;
+    world.claim_at("one", "a").await;
+    world.claim("two").await;
+    world.set_class_and_size("one", "b", "2Gi").await;
+
+    world.until_state("one", "Settled current=a").await;
+    assert_eq!(world.size_state("one").await, "Settled allocated=- capacity=1Gi");
+    assert_eq!(world.volume_class("one").await, "a");
+    world.until_quota_used("b", 1).await;
+    let refusal = world.fixtures.set_class("two", Some(&world.class_name("b"))).await.unwrap_err();
+    assert!(refusal.to_string().contains("exceeded quota"), "{refusal}");
+}
+
+#[tokio::test]
+async fn an_account_has_its_grants_and_its_requests_are_recorded() {
+    let world = World::setup().grants(Grants::default().without("pods")).without_sidecar().await;
+    let proxy = world.new_proxy().await;
+    let pods = Api::<Pod>::all(client_as_sidecar(&world, &proxy).await);
+
+    pods.list(&Default::default()).await.unwrap_err();
+    world.grant(Grants::default()).await;
+    pods.list(&Default::default()).await.unwrap();
+
+    let requests = until("two requests", || async { world.requests() }, |all| all.len() == 2).await;
+    let seen: Vec<_> = requests.iter().map(|it| (&*it.verb, &*it.resource, it.code)).collect();
+    assert_eq!(seen, [("list", "pods", 403), ("list", "pods", 200)]);
+}
+
+#[tokio::test]
+async fn a_proxy_refuses_when_cut_and_holds_back_when_silent() {
+    let world = World::setup().without_sidecar().await;
+    let proxy = world.new_proxy().await;
+    let client = client_as_sidecar(&world, &proxy).await;
+    let answers = || async { client.apiserver_version().await.is_ok() };
+    assert!(answers().await);
+
+    proxy.cut();
+    assert!(!answers().await);
+    proxy.restore();
+    until("an answer", answers, |answered| *answered).await;
+
+    proxy.blackhole();
+    let mut held = std::pin::pin!(answers());
+    tokio::time::timeout(Duration::from_millis(300), &mut held).await.unwrap_err();
+    proxy.restore();
+    assert!(held.await);
+}
+
+#[tokio::test]
+async fn a_plane_keeps_its_data_over_a_restart_and_is_gone_after_a_panic() {
+    let plane = Plane::start(Options::default()).await.unwrap();
+    let fixtures = Fixtures::create(&plane, "kept", "csi.example.com").await.unwrap();
+    let before = fixtures.bind(&NewClaim::named("data")).await.unwrap();
+    plane.restart_api_server().await.unwrap();
+    assert_eq!(fixtures.until("data", |_| true).await.unwrap(), before);
+
+    let (pids, folder) = (plane.pids().await, plane.sandbox().folder().to_owned());
+    let owner = std::thread::spawn(move || {
+        let _owned = plane;
+        std::panic::resume_unwind(Box::new("the owner panics"));
+    });
+    owner.join().unwrap_err();
+    assert!(!folder.exists());
+    assert!(pids.iter().all(|pid| !fs::exists(format!("/proc/{pid}")).unwrap()));
+}
