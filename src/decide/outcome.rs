@@ -1,6 +1,7 @@
 //! What the result of a driver call means.
 
 use std::fmt;
+use std::ops::{Index, IndexMut};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -107,6 +108,50 @@ impl std::error::Error for Failure {}
 pub enum Kind {
     Modify,
     Expand,
+}
+
+impl Kind {
+    pub const BOTH: [Self; 2] = [Self::Modify, Self::Expand];
+
+    pub fn other(self) -> Self {
+        match self {
+            Self::Modify => Self::Expand,
+            Self::Expand => Self::Modify,
+        }
+    }
+}
+
+/// One value for each [`Kind`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PerKind<T> {
+    pub modify: T,
+    pub expand: T,
+}
+
+impl<T> PerKind<T> {
+    pub fn from_fn(mut make: impl FnMut(Kind) -> T) -> Self {
+        Self { modify: make(Kind::Modify), expand: make(Kind::Expand) }
+    }
+}
+
+impl<T> Index<Kind> for PerKind<T> {
+    type Output = T;
+
+    fn index(&self, kind: Kind) -> &T {
+        match kind {
+            Kind::Modify => &self.modify,
+            Kind::Expand => &self.expand,
+        }
+    }
+}
+
+impl<T> IndexMut<Kind> for PerKind<T> {
+    fn index_mut(&mut self, kind: Kind) -> &mut T {
+        match kind {
+            Kind::Modify => &mut self.modify,
+            Kind::Expand => &mut self.expand,
+        }
+    }
 }
 
 /// What a failure says about the volume.

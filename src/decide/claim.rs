@@ -1,0 +1,138 @@
+//! A bound PersistentVolumeClaim, reduced to what a decision reads.
+
+use std::fmt;
+
+use uuid::Uuid;
+
+use super::Name;
+use super::condition::{ConditionType, Conditions, Reason};
+use super::quantity::{Bytes, Notation};
+
+/// The namespace and name of a claim or a secret.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key {
+    pub namespace: Name,
+    pub name: Name,
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// An object's UID. Nearly all are UUIDs, which need no allocation.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Uid {
+    Uuid(Uuid),
+    Other(Name),
+}
+
+impl Default for Uid {
+    fn default() -> Self {
+        Self::Uuid(Uuid::nil())
+    }
+}
+
+impl From<&str> for Uid {
+    fn from(text: &str) -> Self {
+        let prints_back = |uuid: &Uuid| uuid.hyphenated().encode_lower(&mut [0; 36]) == text;
+        Uuid::try_parse(text)
+            .ok()
+            .filter(prints_back)
+            .map_or_else(|| Self::Other(text.into()), Self::Uuid)
+    }
+}
+
+impl fmt::Display for Uid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Uuid(uuid) => uuid.fmt(f),
+            Self::Other(text) => f.write_str(text),
+        }
+    }
+}
+
+/// A `resourceVersion`. Those of one resource are ordered, even across deletion.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Version(pub u64);
+
+/// `status.modifyVolumeStatus`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Modification {
+    #[default]
+    Settled,
+    Pending(Option<Name>),
+    InProgress(Name),
+    Infeasible(Name),
+    /// A status from a future Kubernetes, or one that lacks its target.
+    Unknown,
+}
+
+impl Modification {
+    pub fn target(&self) -> Option<&Name> {
+        match self {
+            Self::Settled | Self::Unknown => None,
+            Self::Pending(target) => target.as_ref(),
+            Self::InProgress(target) | Self::Infeasible(target) => Some(target),
+        }
+    }
+}
+
+/// `status.allocatedResourceStatuses.storage`. The named states are spelled as they are stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Resize {
+    #[default]
+    None,
+    ControllerResizeInProgress,
+    ControllerResizeInfeasible,
+    NodeResizePending,
+    NodeResizeInProgress,
+    NodeResizeInfeasible,
+    /// A state from a future Kubernetes.
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Claim {
+    pub uid: Uid,
+    pub version: Version,
+    pub volume: Name,
+    pub conditions: Conditions,
+    /// The value of the retry annotation, while it has not been honoured.
+    pub retry: Option<Name>,
+
+    /// The class asked for.
+    pub spec: Option<Name>,
+    pub current: Option<Name>,
+    pub modification: Modification,
+
+    pub request: Bytes,
+    pub request_notation: Notation,
+    pub capacity: Bytes,
+    pub allocated: Option<Bytes>,
+    pub resize: Resize,
+    /// Whether the annotation is there that tells the kubelet it has nothing to grow.
+    pub node_expansion_not_required: bool,
+    /// The driver that Kubernetes has handed an in-tree volume's expansion to.
+    pub resizer: Option<Name>,
+}
+
+impl Claim {
+    /// Whether the spec asks for a class that the claim does not have.
+    pub fn wants_another_class(&self) -> bool {
+        self.spec.is_some() && self.spec != self.current
+    }
+
+    pub fn wants_more_space(&self) -> bool {
+        self.request > self.capacity
+    }
+
+    /// The class that a strict rollback is going back to.
+    pub fn rolling_back_to(&self) -> Option<&Name> {
+        let active =
+            matches!(self.modification, Modification::InProgress(_) | Modification::Infeasible(_));
+        let reason = self.conditions.reason(ConditionType::ModifyingVolume);
+        self.current.as_ref().filter(|_| active && reason == Some(&Reason::RollingBack))
+    }
+}

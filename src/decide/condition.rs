@@ -1,0 +1,184 @@
+//! The claim conditions that we read and write. Other controllers' types never enter a view.
+
+use std::fmt;
+
+use super::Name;
+use super::outcome::Code;
+use super::time::Stamp;
+
+/// Variants are spelled as they are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum ConditionType {
+    ModifyingVolume,
+    ModifyVolumeError,
+    Resizing,
+    FileSystemResizePending,
+    ControllerResizeError,
+    NodeResizeError,
+}
+
+impl ConditionType {
+    pub fn parse(text: &str) -> Option<Self> {
+        Some(match text {
+            "ModifyingVolume" => Self::ModifyingVolume,
+            "ModifyVolumeError" => Self::ModifyVolumeError,
+            "Resizing" => Self::Resizing,
+            "FileSystemResizePending" => Self::FileSystemResizePending,
+            "ControllerResizeError" => Self::ControllerResizeError,
+            "NodeResizeError" => Self::NodeResizeError,
+            _ => return None,
+        })
+    }
+}
+
+/// Variants without a value are spelled as they are stored.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Reason {
+    /// No reason is stored.
+    Absent,
+    Applying,
+    AwaitingOutcome,
+    AwaitingRetry,
+    RollingBack,
+    /// A call ended with this code.
+    Failed(Code),
+    /// The driver answered an expansion with less than was asked for.
+    CapacityTooSmall,
+    ClassNotFound,
+    ClassDriverMismatch,
+    SecretUnavailable,
+    VolumeNotCSI,
+    SizeTooLarge,
+    UnsupportedAccessModes,
+    InvalidVolumeSource,
+    /// Written by someone else.
+    Other(Name),
+}
+
+impl Reason {
+    /// The reasons for which no call can be sent.
+    const BLOCKS: [Self; 7] = [
+        Self::ClassNotFound,
+        Self::ClassDriverMismatch,
+        Self::SecretUnavailable,
+        Self::VolumeNotCSI,
+        Self::SizeTooLarge,
+        Self::UnsupportedAccessModes,
+        Self::InvalidVolumeSource,
+    ];
+
+    pub fn is_block(&self) -> bool {
+        Self::BLOCKS.contains(self)
+    }
+
+    pub fn parse(text: &str) -> Self {
+        [Self::Absent, Self::Applying, Self::AwaitingOutcome, Self::AwaitingRetry]
+            .into_iter()
+            .chain([Self::RollingBack, Self::CapacityTooSmall])
+            .chain(Self::BLOCKS)
+            .chain(Code::ALL.map(Self::Failed))
+            .find(|reason| reason.to_string() == text)
+            .unwrap_or_else(|| Self::Other(text.into()))
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Absent => Ok(()),
+            Self::Failed(code) => code.fmt(f),
+            Self::Other(text) => f.write_str(text),
+            named => fmt::Debug::fmt(named, f),
+        }
+    }
+}
+
+/// Why something is not going well: a condition's reason and message.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Cause {
+    pub reason: Reason,
+    pub message: Name,
+}
+
+impl Cause {
+    const LONGEST_MESSAGE: usize = 1024;
+
+    pub fn new(reason: Reason, message: impl AsRef<str>) -> Self {
+        let message = message.as_ref();
+        Self {
+            reason,
+            message: message[..message.floor_char_boundary(Self::LONGEST_MESSAGE)].into(),
+        }
+    }
+}
+
+/// A condition whose status is True.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Condition {
+    pub kind: ConditionType,
+    pub reason: Reason,
+    pub message: Name,
+    /// `lastProbeTime`.
+    pub probed: Option<Stamp>,
+    /// `lastTransitionTime`.
+    pub changed: Option<Stamp>,
+}
+
+/// At most one condition of each type, in the order of the types, so that equal sets are equal.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Conditions(Box<[Condition]>);
+
+impl Conditions {
+    pub fn iter(&self) -> impl Iterator<Item = &Condition> {
+        self.0.iter()
+    }
+
+    pub fn get(&self, kind: ConditionType) -> Option<&Condition> {
+        self.iter().find(|condition| condition.kind == kind)
+    }
+
+    pub fn has(&self, kind: ConditionType) -> bool {
+        self.get(kind).is_some()
+    }
+
+    pub fn reason(&self, kind: ConditionType) -> Option<&Reason> {
+        self.get(kind).map(|condition| &condition.reason)
+    }
+
+    /// Changes nothing, not even a time, if the condition already says this.
+    pub fn set(&mut self, kind: ConditionType, reason: Reason, message: &str, now: Stamp) {
+        let changed = match self.get(kind).filter(|old| old.reason == reason) {
+            Some(old) if *old.message == *message => return,
+            Some(old) => old.changed,
+            None => Some(now),
+        };
+        let new = Condition { kind, reason, message: message.into(), probed: Some(now), changed };
+        *self = std::iter::once(new).chain(self.iter().cloned()).collect();
+    }
+
+    pub fn set_probed(&mut self, kind: ConditionType, now: Stamp) {
+        if let Some(condition) = self.0.iter_mut().find(|condition| condition.kind == kind) {
+            condition.probed = Some(now);
+        }
+    }
+
+    /// Moves `lastProbeTime`, by a second if need be, so that a write really changes the claim.
+    pub fn touch(&mut self, kind: ConditionType, now: Stamp) {
+        let same_second = self.get(kind).is_some_and(|condition| condition.probed == Some(now));
+        self.set_probed(kind, Stamp(now.0.saturating_add(same_second.into())));
+    }
+
+    pub fn remove(&mut self, kinds: &[ConditionType]) {
+        *self = self.iter().filter(|old| !kinds.contains(&old.kind)).cloned().collect();
+    }
+}
+
+/// Of two conditions with one type, the first wins.
+impl FromIterator<Condition> for Conditions {
+    fn from_iter<I: IntoIterator<Item = Condition>>(conditions: I) -> Self {
+        let mut all: Vec<_> = conditions.into_iter().collect();
+        all.sort_by_key(|condition| condition.kind);
+        all.dedup_by_key(|condition| condition.kind);
+        Self(all.into())
+    }
+}

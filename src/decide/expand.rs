@@ -1,0 +1,305 @@
+//! The state machine that grows a claim. `docs/expansion.md` tells it in prose.
+
+use super::capability::{CsiMode, csi_mode};
+use super::claim::{Claim, Resize};
+use super::condition::ConditionType::{
+    ControllerResizeError, FileSystemResizePending, NodeResizeError, Resizing,
+};
+use super::condition::{Cause, Reason};
+use super::effect::{Call, EventReason, Goal, Notice, Reply, Request, Step, VolumeChange, Wait};
+use super::outcome::{Kind, Verdict};
+use super::quantity::Bytes;
+use super::situation::{Expander, Recovery, Situation, Usage};
+use super::track::{InUse, Phase, Pin};
+use super::turn::{Obstacle, Turn};
+use super::volume::Source;
+
+pub(super) fn next(turn: &mut Turn) -> Step {
+    if let Some(step) = store_answer(turn) {
+        return step;
+    }
+    let at = turn.at;
+    if matches!(turn.track.phase, Phase::InFlight(_)) {
+        return Step::Wait(Wait::Answer);
+    }
+    let Some(expander) = at.rules.offer.expand.filter(|_| at.is_ours(Kind::Expand)) else {
+        return Step::Rest;
+    };
+    let node_is_done = at.claim.capacity >= at.volume.capacity;
+    if at.rules.annotate_fs_resize && at.volume.has_pre_resize_capacity && node_is_done {
+        return Step::Ask(Request::WriteVolume(VolumeChange::DropPreResizeCapacity));
+    }
+    let pin = turn.track.pin(maybe_under_way(&at).map(Goal::Size).as_ref());
+    let Some(size) = size_to_send(&at, pin) else { return Step::Rest };
+    turn.track.pursue(&Goal::Size(size), Some(Goal::Size(at.claim.request)), pin, at.now.steady);
+
+    let was_refused = match at.rules.recovery {
+        Recovery::On => {
+            at.claim.resize == Resize::ControllerResizeInfeasible
+                && at.claim.allocated.unwrap_or(at.claim.request) == size
+                && pin == Pin::Free
+        }
+        Recovery::Off => turn.track.slow.is_some(),
+    };
+    if was_refused && let Some(rest_of_interval) = turn.slow_wait(ControllerResizeError) {
+        return Step::Wait(rest_of_interval);
+    }
+    if size.to_wire().is_none() {
+        let message = format!("the request is beyond the {} bytes that CSI can express", i64::MAX);
+        return blocked(turn, size, Cause::new(Reason::SizeTooLarge, message), Wait::Unblocked);
+    }
+    match expander {
+        Expander::Controller => ask_the_driver(turn, size),
+        Expander::NodeOnly => leave_it_to_the_node(turn, size),
+    }
+}
+
+/// The size for which, by the claim's own record, a call may be running.
+///
+/// A repeat at the allocated size keeps the state, which may be Infeasible. Such a call is
+/// recorded in the reason of `Resizing` instead, so that it too pins the size across a restart.
+pub fn maybe_under_way(at: &Situation) -> Option<Bytes> {
+    let is_open = at.claim.resize == Resize::ControllerResizeInProgress
+        || at.claim.conditions.reason(Resizing) == Some(&Reason::AwaitingOutcome);
+    at.claim.allocated.filter(|_| is_open && at.rules.recovery == Recovery::On)
+}
+
+/// `None` if the claim is big enough, or if it is the node's turn.
+pub fn size_to_send(at: &Situation, pin: Pin) -> Option<Bytes> {
+    let Situation { claim, volume, rules, .. } = at;
+    if !claim.wants_more_space() {
+        return None;
+    }
+    let (request, allocated) = (claim.request, claim.allocated.unwrap_or(claim.request));
+    let volume_is_short = volume.capacity < request;
+    let node_was_told = claim.conditions.has(FileSystemResizePending);
+    if rules.recovery == Recovery::Off {
+        return (volume_is_short || !node_was_told).then_some(request);
+    }
+    let size = match (claim.resize, volume_is_short) {
+        (Resize::Unknown, _) => return None,
+        (Resize::None, false) if claim.allocated.is_none() && node_was_told => return None,
+        (Resize::None, false) => allocated.max(request),
+        (Resize::NodeResizePending | Resize::NodeResizeInProgress, _) => {
+            (volume_is_short && volume.capacity < allocated).then_some(allocated)?
+        }
+        (Resize::NodeResizeInfeasible, false) if rules.offer.expand == Some(Expander::NodeOnly) => {
+            request
+        }
+        (Resize::NodeResizeInfeasible, _) => allocated,
+        (
+            Resize::None | Resize::ControllerResizeInProgress | Resize::ControllerResizeInfeasible,
+            true,
+        ) => request,
+        (Resize::ControllerResizeInProgress | Resize::ControllerResizeInfeasible, false) => {
+            allocated
+        }
+    };
+    Some(if pin == Pin::Pinned { allocated } else { size })
+}
+
+fn ask_the_driver(turn: &mut Turn, size: Bytes) -> Step {
+    let mode = match mode_to_send(&turn.at) {
+        Ok(mode) => mode,
+        Err(cause) => return blocked(turn, size, cause, Wait::Unblocked),
+    };
+    if waits_for_pods(turn) {
+        return Step::Wait(Wait::Pods);
+    }
+    match turn.obstacle(turn.at.volume.access.expand_secret.as_ref()) {
+        Some(Obstacle::Blocked(cause, until)) => blocked(turn, size, cause, until),
+        Some(Obstacle::Wait(until)) => Step::Wait(until),
+        Some(Obstacle::Unread(secret)) => Step::Ask(Request::ReadSecret(secret)),
+        None => turn
+            .intend(with_intent(&turn.at, size), Resizing)
+            .unwrap_or(Step::Call(Call::Expand { size, mode })),
+    }
+}
+
+/// Carries on as if the driver had answered that size, with node expansion required.
+fn leave_it_to_the_node(turn: &mut Turn, size: Bytes) -> Step {
+    turn.intend(with_intent(&turn.at, size), Resizing).unwrap_or_else(|| {
+        turn.notices.push(Notice::started(&Goal::Size(size), &turn.at.claim.volume));
+        turn.track.phase = Phase::Succeeded(Goal::Size(size), Reply::AwaitsNode(size));
+        grow_volume(&turn.at, Reply::AwaitsNode(size))
+    })
+}
+
+fn mode_to_send(at: &Situation) -> Result<CsiMode, Cause> {
+    if let Source::Untranslatable(why) = &at.volume.access.source {
+        return Err(Cause::new(Reason::InvalidVolumeSource, why));
+    }
+    csi_mode(&at.volume.access.modes, at.rules.offer.single_node_modes)
+}
+
+fn waits_for_pods(turn: &mut Turn) -> bool {
+    let Some(in_use) = &mut turn.track.in_use else { return false };
+    match (turn.at.usage, *in_use) {
+        (Usage::InUse, _) => {
+            *in_use = InUse::PodSeen;
+            true
+        }
+        (Usage::Unknown, _) => true,
+        (Usage::Free, InUse::PodSeen) => {
+            *in_use = InUse::Reported;
+            turn.track.hold = None;
+            false
+        }
+        (Usage::Free, InUse::Reported) | (Usage::Unreadable, _) => false,
+    }
+}
+
+fn blocked(turn: &mut Turn, size: Bytes, cause: Cause, until: Wait) -> Step {
+    let goal = Goal::Size(size);
+    let write = match turn.at.rules.recovery {
+        Recovery::On => turn.report(turn.at.claim.clone(), ControllerResizeError, &goal, &cause),
+        Recovery::Off => {
+            if turn.track.announced.as_ref() != Some(&cause) {
+                turn.notices.push(turn.blocked_notice(&goal, &cause));
+                turn.track.announced = Some(cause);
+            }
+            None
+        }
+    };
+    write.unwrap_or(Step::Wait(until))
+}
+
+fn with_intent(at: &Situation, size: Bytes) -> Claim {
+    let mut after = at.claim.clone();
+    let mut reason = Reason::Absent;
+    match at.rules.recovery {
+        Recovery::Off => after.conditions.remove(&[FileSystemResizePending]),
+        Recovery::On => {
+            after.node_expansion_not_required = false;
+            if after.allocated != Some(size) {
+                after.allocated = Some(size);
+                after.resize = Resize::ControllerResizeInProgress;
+                after.conditions.remove(&[
+                    FileSystemResizePending,
+                    ControllerResizeError,
+                    NodeResizeError,
+                ]);
+            } else if after.resize != Resize::ControllerResizeInProgress {
+                reason = Reason::AwaitingOutcome;
+            }
+        }
+    }
+    after.conditions.set(Resizing, reason, "", at.now.wall);
+    after
+}
+
+/// How a reply with less than `size` is taken.
+pub(super) enum Shortfall {
+    /// The volume did grow, and the node can use that much.
+    Tolerated(Cause),
+    Fault(Cause),
+}
+
+pub(super) fn shortfall(claim: &Claim, size: Bytes, reply: Reply) -> Option<Shortfall> {
+    let (Reply::Expanded(got) | Reply::AwaitsNode(got)) = reply else { return None };
+    let message =
+        format!("the driver answered OK with a capacity of {got}, less than the {size} asked for");
+    let cause = (got < size).then(|| Cause::new(Reason::CapacityTooSmall, message))?;
+    let is_usable = matches!(reply, Reply::AwaitsNode(_)) && got > claim.capacity;
+    Some(if is_usable { Shortfall::Tolerated(cause) } else { Shortfall::Fault(cause) })
+}
+
+fn store_answer(turn: &mut Turn) -> Option<Step> {
+    let at = turn.at;
+    let is_open = |goal: &Goal| {
+        at.rules.recovery == Recovery::Off
+            || at.claim.allocated.map(Goal::Size).as_ref() == Some(goal)
+    };
+    match turn.track.phase.clone() {
+        Phase::Idle | Phase::InFlight(_) => None,
+        Phase::Succeeded(_, reply) => Some(grow_volume(&at, reply)),
+        Phase::VolumeWritten(goal, Reply::Expanded(capacity)) if is_open(&goal) => {
+            let notice = Notice::succeeded(&Goal::Size(capacity), &at.claim.volume);
+            turn.store(finished(&at, capacity), Some(notice))
+        }
+        Phase::VolumeWritten(goal, Reply::AwaitsNode(capacity)) if is_open(&goal) => {
+            let message = format!(
+                "Volume {} has grown to {capacity}; the node does the rest",
+                at.claim.volume
+            );
+            let notice = Notice::new(EventReason::FileSystemResizeRequired, message);
+            turn.store(handed_to_the_node(&at, capacity), Some(notice))
+        }
+        Phase::Failed(goal, verdict, cause) if is_open(&goal) && at.claim.wants_more_space() => {
+            turn.store(with_failure(&at, verdict, cause), None)
+        }
+        Phase::VolumeWritten(..) | Phase::Failed(..) => turn.forget_answer(None),
+    }
+}
+
+fn grow_volume(at: &Situation, reply: Reply) -> Step {
+    let (capacity, awaits_node) = match reply {
+        Reply::AwaitsNode(capacity) => (capacity, true),
+        Reply::Expanded(capacity) => (capacity, false),
+        Reply::Modified => (at.volume.capacity, false),
+    };
+    let annotate = awaits_node && at.rules.annotate_fs_resize && !at.volume.has_pre_resize_capacity;
+    Step::Ask(Request::WriteVolume(VolumeChange::Capacity {
+        grow_to: (capacity > at.volume.capacity).then_some(capacity),
+        pre_resize_capacity: annotate.then_some(at.claim.capacity),
+    }))
+}
+
+fn finished(at: &Situation, capacity: Bytes) -> Claim {
+    let mut after = Claim { capacity: capacity.max(at.claim.capacity), ..at.claim.clone() };
+    after.conditions.remove(&[
+        Resizing,
+        FileSystemResizePending,
+        ControllerResizeError,
+        NodeResizeError,
+    ]);
+    if at.rules.recovery == Recovery::On {
+        after.resize = Resize::None;
+        after.node_expansion_not_required = true;
+    }
+    after
+}
+
+fn handed_to_the_node(at: &Situation, capacity: Bytes) -> Claim {
+    if at.claim.capacity >= capacity {
+        // The kubelet is already through, and would never clear a second hand-over.
+        let node_expansion_not_required = at.claim.node_expansion_not_required;
+        return Claim { node_expansion_not_required, ..finished(at, capacity) };
+    }
+    let mut after = without_pin(at);
+    match at.rules.recovery {
+        Recovery::Off => after.conditions.remove(&[Resizing]),
+        Recovery::On if after.resize == Resize::NodeResizeInProgress => {}
+        Recovery::On => after.resize = Resize::NodeResizePending,
+    }
+    let message = "The volume has grown. Its file system follows when a pod that uses the claim runs on a node.";
+    after.conditions.set(FileSystemResizePending, Reason::Absent, message, at.now.wall);
+    after
+}
+
+fn with_failure(at: &Situation, verdict: Verdict, cause: Cause) -> Claim {
+    if at.rules.recovery == Recovery::Off {
+        return at.claim.clone();
+    }
+    let mut after = match verdict {
+        Verdict::MaybeRunning => at.claim.clone(),
+        Verdict::Stopped => without_pin(at),
+        Verdict::Infeasible => {
+            Claim { resize: Resize::ControllerResizeInfeasible, ..without_pin(at) }
+        }
+    };
+    after.conditions.set(ControllerResizeError, cause.reason, &cause.message, at.now.wall);
+    if after != *at.claim {
+        // The slow interval runs from this time, also for the next leader.
+        after.conditions.set_probed(ControllerResizeError, at.now.wall);
+    }
+    after
+}
+
+fn without_pin(at: &Situation) -> Claim {
+    let mut after = at.claim.clone();
+    if after.conditions.has(Resizing) {
+        after.conditions.set(Resizing, Reason::Absent, "", at.now.wall);
+    }
+    after
+}

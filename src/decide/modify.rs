@@ -1,0 +1,256 @@
+//! The state machine that changes a claim's class. `docs/modification.md` tells it in prose.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use super::claim::{Claim, Modification};
+use super::condition::ConditionType::{ModifyVolumeError, ModifyingVolume};
+use super::condition::{Cause, Reason};
+use super::effect::{Call, EventReason, Goal, Notice, Purpose, Request, Step, VolumeChange, Wait};
+use super::outcome::{Kind, Verdict};
+use super::situation::{Quota, Situation};
+use super::time::Stamp;
+use super::track::{Phase, Pin};
+use super::turn::{Obstacle, Turn};
+use super::volume::{Class, Classes, Source};
+
+pub(super) fn next(turn: &mut Turn) -> Step {
+    if let Some(step) = store_answer(turn) {
+        return step;
+    }
+    let claim = turn.at.claim;
+    if matches!(turn.track.phase, Phase::InFlight(_)) {
+        return wait(turn, Wait::Answer);
+    }
+    if !turn.at.is_ours(Kind::Modify) {
+        return Step::Rest;
+    }
+    let pin = turn.track.pin(in_progress(claim).as_ref());
+    let Some(goal) = goal(claim, pin, turn.at.rules.quota) else { return come_to_rest(turn) };
+    turn.track.pursue(&goal, claim.spec.clone().map(Goal::Class), pin, turn.at.now.steady);
+
+    let was_refused = matches!(claim.modification, Modification::Infeasible(_))
+        && last_tried(claim).as_ref() == Some(&goal);
+    if was_refused && let Some(rest_of_interval) = turn.slow_wait(ModifyVolumeError) {
+        return wait(turn, rest_of_interval);
+    }
+    let Some(classes) = turn.at.classes else { return Step::Wait(Wait::Classes) };
+    let class = match find_class(&turn.at, classes, &goal) {
+        Ok(class) => class,
+        Err(cause) => {
+            // The class's arrival is to wake the claim at once.
+            turn.track.hold = None;
+            return blocked(turn, &goal, &cause, Wait::Unblocked);
+        }
+    };
+    match turn.obstacle(turn.at.volume.access.modify_secret.as_ref()) {
+        Some(Obstacle::Blocked(cause, until)) => blocked(turn, &goal, &cause, until),
+        Some(Obstacle::Wait(until)) => wait(turn, until),
+        Some(Obstacle::Unread(secret)) => Step::Ask(Request::ReadSecret(secret)),
+        None => turn
+            .intend(with_intent(claim, &goal, turn.at.now.wall), ModifyingVolume)
+            .unwrap_or(Step::Call(Call::Modify { goal, class })),
+    }
+}
+
+/// What the claim records as sent last, or about to be sent.
+pub fn last_tried(claim: &Claim) -> Option<Goal> {
+    match &claim.modification {
+        Modification::InProgress(target) | Modification::Infeasible(target) => Some(
+            claim
+                .rolling_back_to()
+                .cloned()
+                .map_or_else(|| Goal::Class(target.clone()), Goal::Rollback),
+        ),
+        Modification::Settled | Modification::Pending(_) | Modification::Unknown => None,
+    }
+}
+
+fn in_progress(claim: &Claim) -> Option<Goal> {
+    last_tried(claim).filter(|_| matches!(claim.modification, Modification::InProgress(_)))
+}
+
+fn is_strict(claim: &Claim, quota: Quota) -> bool {
+    quota == Quota::Strict || claim.rolling_back_to().is_some()
+}
+
+/// What the next call should achieve, or `None` if the claim needs no call.
+pub fn goal(claim: &Claim, pin: Pin, quota: Quota) -> Option<Goal> {
+    let open = in_progress(claim);
+    let Some(spec) = claim.spec.as_ref().filter(|_| pin == Pin::Free) else { return open };
+    let Some(target) = claim.modification.target() else {
+        let can_start = claim.modification != Modification::Unknown && claim.wants_another_class();
+        return can_start.then(|| Goal::Class(spec.clone()));
+    };
+    if !is_strict(claim, quota) {
+        return Some(Goal::Class(spec.clone()));
+    }
+    // Strict: the target stays until a call succeeds, forward or back.
+    match &claim.current {
+        Some(current) if spec == current => Some(Goal::Rollback(current.clone())),
+        Some(_) if spec == target => Some(Goal::Class(target.clone())),
+        Some(current) => open.or_else(|| Some(Goal::Rollback(current.clone()))),
+        // There is nothing to go back to, but a typo can be mended once it has been refused.
+        None => open.or_else(|| Some(Goal::Class(spec.clone()))),
+    }
+}
+
+fn come_to_rest(turn: &Turn) -> Step {
+    let claim = turn.at.claim;
+    let write = match &claim.modification {
+        Modification::Settled | Modification::Unknown | Modification::InProgress(_) => None,
+        // Nothing was ever sent.
+        Modification::Pending(None) => turn.write(settled(claim), Purpose::Report, None),
+        // Earlier calls may have changed the volume, so the target stays, and with it the charge.
+        Modification::Pending(Some(target)) | Modification::Infeasible(target) => {
+            let mut after = claim.clone();
+            after.conditions.remove(&[ModifyingVolume]);
+            let message =
+                format!("The request for class {target} was withdrawn; quota still counts it");
+            let notice = Notice::new(EventReason::VolumeModifyCanceled, message);
+            turn.write(after, Purpose::Report, Some(notice))
+        }
+    };
+    write.unwrap_or(Step::Rest)
+}
+
+fn find_class(at: &Situation, classes: &Classes, goal: &Goal) -> Result<Arc<Class>, Cause> {
+    if at.volume.access.source != Source::Csi {
+        let message =
+            format!("volume {} is not a CSI volume, so it cannot have a class", at.claim.volume);
+        return Err(Cause::new(Reason::VolumeNotCSI, message));
+    }
+    let name = goal.class().map_or("", |name| name);
+    match classes.get(name) {
+        Some(class) if class.driver == at.rules.driver => Ok(class.clone()),
+        Some(class) => {
+            let (theirs, ours) = (&class.driver, &at.rules.driver);
+            let message = format!(
+                "VolumeAttributesClass {name} is for driver {theirs}, but the volume's driver is {ours}"
+            );
+            Err(Cause::new(Reason::ClassDriverMismatch, message))
+        }
+        None => Err(Cause::new(
+            Reason::ClassNotFound,
+            format!("VolumeAttributesClass {name} does not exist"),
+        )),
+    }
+}
+
+fn blocked(turn: &Turn, goal: &Goal, cause: &Cause, until: Wait) -> Step {
+    let claim = turn.at.claim;
+    let mut after = claim.clone();
+    let must_stay = claim.rolling_back_to().is_some()
+        || in_progress(claim)
+            .is_some_and(|open| open == *goal || turn.at.rules.quota == Quota::Strict);
+    if must_stay {
+        describe(&mut after, turn.at.now.wall);
+    } else {
+        after.modification = Modification::Pending(claim.modification.target().cloned());
+        after.conditions.remove(&[ModifyingVolume]);
+    }
+    turn.report(after, ModifyVolumeError, goal, cause).unwrap_or(Step::Wait(until))
+}
+
+/// Waits, but first tells the user if a newer request has queued up meanwhile.
+fn wait(turn: &Turn, until: Wait) -> Step {
+    let mut after = turn.at.claim.clone();
+    describe(&mut after, turn.at.now.wall);
+    turn.write(after, Purpose::Report, None).unwrap_or(Step::Wait(until))
+}
+
+fn with_intent(claim: &Claim, goal: &Goal, now: Stamp) -> Claim {
+    let mut after = claim.clone();
+    let target = match goal {
+        Goal::Class(class) => Some(class),
+        Goal::Rollback(_) | Goal::Size(_) => claim.modification.target(),
+    };
+    if let Some(target) = target {
+        after.modification = Modification::InProgress(target.clone());
+    }
+    let is_repeat = last_tried(claim).as_ref() == Some(goal);
+    if !is_repeat || claim.conditions.reason(ModifyVolumeError).is_some_and(Reason::is_block) {
+        after.conditions.remove(&[ModifyVolumeError]);
+    }
+    let reason = if is_repeat { progress_so_far(claim) } else { Reason::Applying };
+    show_progress(&mut after, goal, reason, now);
+    after
+}
+
+fn store_answer(turn: &mut Turn) -> Option<Step> {
+    let (claim, now) = (turn.at.claim, turn.at.now.wall);
+    let is_open = |goal: &Goal| in_progress(claim).as_ref() == Some(goal);
+    match turn.track.phase.clone() {
+        Phase::Idle | Phase::InFlight(_) => None,
+        Phase::Succeeded(goal, _) if is_open(&goal) => {
+            Some(Step::Ask(Request::WriteVolume(VolumeChange::Class(goal.class()?.clone()))))
+        }
+        Phase::VolumeWritten(goal, _) if is_open(&goal) => {
+            let after = Claim { current: goal.class().cloned(), ..settled(claim) };
+            turn.store(after, Some(Notice::succeeded(&goal, &claim.volume)))
+        }
+        Phase::Failed(goal, verdict, cause) if is_open(&goal) => {
+            turn.store(with_failure(claim, &goal, verdict, cause, now), None)
+        }
+        // Our write was stored although its reply was lost.
+        Phase::VolumeWritten(goal, _) if claim.current.as_ref() == goal.class() => {
+            turn.forget_answer(Some(Notice::succeeded(&goal, &claim.volume)))
+        }
+        // The same, or an admin has reset the claim.
+        Phase::Succeeded(..) | Phase::VolumeWritten(..) | Phase::Failed(..) => {
+            turn.forget_answer(None)
+        }
+    }
+}
+
+fn with_failure(claim: &Claim, goal: &Goal, verdict: Verdict, cause: Cause, now: Stamp) -> Claim {
+    let mut after = claim.clone();
+    after.conditions.set(ModifyVolumeError, cause.reason, &cause.message, now);
+    let progress = match verdict {
+        Verdict::MaybeRunning => Reason::AwaitingOutcome,
+        Verdict::Stopped | Verdict::Infeasible => Reason::AwaitingRetry,
+    };
+    if let (Verdict::Infeasible, Some(target)) = (verdict, claim.modification.target()) {
+        after.modification = Modification::Infeasible(target.clone());
+        // The slow interval runs from this time, also for the next leader.
+        after.conditions.set_probed(ModifyVolumeError, now);
+    }
+    show_progress(&mut after, goal, progress, now);
+    after
+}
+
+fn settled(claim: &Claim) -> Claim {
+    let mut after = Claim { modification: Modification::Settled, ..claim.clone() };
+    after.conditions.remove(&[ModifyingVolume, ModifyVolumeError]);
+    after
+}
+
+/// Brings the message of `ModifyingVolume` up to date with the spec.
+fn describe(claim: &mut Claim, now: Stamp) {
+    if let Some(goal) = last_tried(claim) {
+        show_progress(claim, &goal, progress_so_far(claim), now);
+    }
+}
+
+fn progress_so_far(claim: &Claim) -> Reason {
+    match (claim.conditions.reason(ModifyingVolume), &claim.modification) {
+        (_, Modification::Infeasible(_)) => Reason::AwaitingRetry,
+        (Some(known @ (Reason::AwaitingOutcome | Reason::AwaitingRetry)), _) => known.clone(),
+        _ => Reason::Applying,
+    }
+}
+
+fn show_progress(claim: &mut Claim, goal: &Goal, progress: Reason, now: Stamp) {
+    let (reason, mut message) = match goal {
+        Goal::Rollback(class) => (Reason::RollingBack, format!("Rolling back to class {class}")),
+        Goal::Class(_) | Goal::Size(_) => (progress, format!("Applying {goal}")),
+    };
+    match &claim.spec {
+        Some(spec) if Some(spec) == goal.class() => {}
+        Some(spec) => _ = write!(message, "; class {spec} is queued behind it"),
+        None => {
+            message.push_str("; the request was withdrawn, but the driver must answer it first")
+        }
+    }
+    claim.conditions.set(ModifyingVolume, reason, &message, now);
+}

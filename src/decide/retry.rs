@@ -1,0 +1,37 @@
+//! How long to wait after a failure.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Schedule {
+    pub start: Duration,
+    /// The longest wait, and the slow interval of an infeasible request.
+    pub max: Duration,
+}
+
+impl Default for Schedule {
+    fn default() -> Self {
+        Self { start: Duration::from_secs(1), max: Duration::from_secs(300) }
+    }
+}
+
+impl Schedule {
+    /// Enough doublings to take any start to any maximum.
+    const LAST_DOUBLING: u32 = 64;
+
+    /// The wait after `earlier` failures and one more. `seed` picks up to a tenth of jitter;
+    /// backon's own can double a wait and pass the maximum.
+    pub fn delay(&self, earlier: u32, seed: u64) -> Duration {
+        let plain = ExponentialBuilder::new()
+            .with_min_delay(self.start.min(self.max))
+            .with_max_delay(self.max)
+            .without_max_times()
+            .build()
+            .nth(earlier.min(Self::LAST_DOUBLING) as usize)
+            .unwrap_or(self.max);
+        let jitter = plain / 10_000 * (seed % 1000) as u32;
+        if plain < self.max { (plain + jitter).min(self.max) } else { self.max - jitter }
+    }
+}

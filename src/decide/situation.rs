@@ -1,0 +1,101 @@
+//! All that a decision may look at, besides its own memory.
+
+use super::Name;
+use super::capability::SingleNodeModes;
+use super::claim::{Claim, Key};
+use super::outcome::{Kind, PerKind};
+use super::retry::Schedule;
+use super::time::Now;
+use super::volume::{Classes, Source, Volume};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Situation<'a> {
+    pub key: &'a Key,
+    pub claim: &'a Claim,
+    /// The volume that is bound to the claim.
+    pub volume: &'a Volume,
+    /// `None` until the classes have been listed: a class is not missing just because we are new.
+    pub classes: Option<&'a Classes>,
+    pub usage: Usage,
+    /// The kinds of call in flight for this volume's handle, on behalf of any claim.
+    pub calls: PerKind<bool>,
+    pub readiness: Readiness,
+    pub rules: &'a Rules,
+    pub now: Now,
+}
+
+impl Situation<'_> {
+    /// Whether this kind of change to this claim is our job.
+    pub fn is_ours(&self, kind: Kind) -> bool {
+        match kind {
+            Kind::Modify => self.rules.offer.modify,
+            Kind::Expand => {
+                let handed_over = self.volume.access.source == Source::Csi
+                    || self.claim.resizer.as_ref() == Some(&self.rules.driver);
+                self.rules.offer.expand.is_some() && self.volume.claim_uid.is_some() && handed_over
+            }
+        }
+    }
+}
+
+/// Whether a live pod uses the claim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Usage {
+    /// The namespace's pods have not been listed yet.
+    Unknown,
+    InUse,
+    Free,
+    Unreadable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Readiness {
+    Ready,
+    /// No call can be sent, so no claim should be pinned for one.
+    DriverAway,
+    /// Answers are stored, and nothing else is done.
+    Stopping,
+}
+
+/// The flags that decisions read, and what the driver offers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Rules {
+    pub driver: Name,
+    pub offer: Offer,
+    pub schedule: Schedule,
+    pub quota: Quota,
+    pub recovery: Recovery,
+    pub annotate_fs_resize: bool,
+    pub handle_in_use_error: bool,
+    pub serialize_calls: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Offer {
+    pub modify: bool,
+    pub expand: Option<Expander>,
+    pub single_node_modes: SingleNodeModes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Expander {
+    Controller,
+    NodeOnly,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Quota {
+    /// A user may redirect a failed change, and only the last class tried stays charged.
+    #[default]
+    Flexible,
+    Strict,
+}
+
+/// The gate RecoverVolumeExpansionFailure.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Recovery {
+    #[default]
+    On,
+    /// The allocated size and the resize state are neither read nor written.
+    Off,
+}
