@@ -6,4 +6,4 @@ pub mod proto;
 mod status;
 
 pub use address::Address;
-pub use connection::Connection;
+pub use connection::{Connection, Rpc};

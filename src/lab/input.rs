@@ -7,6 +7,8 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 
+use crate::decide::quantity::Bytes;
+
 const LARGEST_FILE: u64 = 1 << 20;
 
 /// The file's text, with no byte order mark and with `\n` between lines.
@@ -42,10 +44,8 @@ pub fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Er
     serde_saphyr::from_str_with_options(text, serde_saphyr::options! { with_snippet: false })
 }
 
-/// Parses `0`, `1048576` or `10Gi`.
+/// Parses a Kubernetes quantity, such as `10Gi`, into bytes as CSI carries them.
 pub fn parse_size(text: &str) -> Result<i64, String> {
-    let (digits, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
-    let power = ["", "Ki", "Mi", "Gi", "Ti"].iter().position(|known| *known == unit);
-    let bytes = || digits.parse::<i64>().ok()?.checked_mul(1 << (10 * power?));
-    bytes().filter(|bytes| *bytes >= 0).ok_or_else(|| "expected a size such as 10Gi".into())
+    let bytes = text.parse().ok().and_then(Bytes::to_wire);
+    bytes.ok_or_else(|| "expected a size such as 10Gi, below 8Ei".into())
 }

@@ -1,10 +1,14 @@
-//! `csi-lab check`.
+//! `csi-lab check`: does a driver keep the contract that claims and quota depend on?
+//!
+//! `catalog` names the checks, `judge` makes each one, `session` runs them around the life of a
+//! volume, `subject` talks to the driver, and `report` prints.
 
-use std::process::ExitCode;
+mod args;
+mod catalog;
+mod judge;
+mod report;
+mod session;
+mod subject;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
-
-pub(crate) async fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this subcommand is not built yet")
-}
+pub(crate) use args::Args;
+pub(crate) use session::run;

@@ -27,7 +27,7 @@ pub struct Script {
     pub(super) node_expansion_required: bool,
     #[serde(deserialize_with = "rule::duration")]
     pub(super) merge_window: Option<Duration>,
-    rules: Vec<Spanned<Rule>>,
+    rules: Option<Vec<Spanned<Rule>>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -57,7 +57,7 @@ impl Script {
         if let Some(version) = script.version.as_ref().filter(|version| version.value != 1) {
             bail!("this csi-lab reads only version 1 at line {}", version.referenced.line());
         }
-        for rule in &script.rules {
+        for rule in script.rules.iter().flatten() {
             if let Some(mistake) = rule.value.contradiction() {
                 bail!("{mistake}, in the rule at line {}", rule.referenced.line());
             }
@@ -85,7 +85,7 @@ impl Playback {
             rule: Arc::new(rule.value),
             calls_by_volume: HashMap::new(),
         };
-        let rules = script.rules.drain(..).map(counted).collect();
+        let rules = script.rules.take().into_iter().flatten().map(counted).collect();
         Self { dice: fastrand::Rng::with_seed(script.seed), script, rules, probes: 0 }
     }
 

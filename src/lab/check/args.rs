@@ -1,0 +1,98 @@
+//! The flags of `csi-lab check`, and its secrets file.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::builder::NonEmptyStringValueParser;
+
+use super::report::Format;
+use crate::csi::Address;
+use crate::duration;
+use crate::lab::input;
+use crate::lab::mock::Parameters;
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit codes: 0 no check failed, 1 the contract is broken, 2 could not run.")]
+pub(crate) struct Args {
+    /// The driver's unix socket: a path or a unix:// URL
+    #[arg(long, value_name = "SOCKET")]
+    pub(super) csi_address: Address,
+    /// A parameter that the driver must accept; repeat it to make up one class
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
+    pub(super) valid: Vec<(String, String)>,
+    /// A parameter that the driver must refuse; repeat it to try several, one at a time
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
+    pub(super) invalid: Vec<(String, String)>,
+    /// A YAML or JSON map of secrets to send with every call, at most 1 MiB
+    #[arg(long, value_name = "FILE")]
+    secrets: Option<PathBuf>,
+    /// Modify this volume, and leave it modified [default: create one, then delete it]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    pub(super) volume_id: Option<String>,
+    /// A well-formed id that no volume has [default: the check's own volume, once deleted]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    pub(super) unknown_volume_id: Option<String>,
+    /// A StorageClass parameter for the volume to create; can be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair, conflicts_with = "volume_id")]
+    pub(super) create_parameter: Vec<(String, String)>,
+    /// The size of the volume to create
+    #[arg(long, default_value = "1Gi", value_parser = parse_size, conflicts_with = "volume_id")]
+    pub(super) size: i64,
+    /// The size to expand to [default: 1Gi more; a --volume-id is not expanded]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub(super) expand_to: Option<i64>,
+    /// Ask for a block volume, not a file system
+    #[arg(long)]
+    pub(super) block: bool,
+    /// The deadline of each call
+    #[arg(long, value_name = "DURATION", default_value = "10s")]
+    #[arg(value_parser = duration::parse_positive)]
+    pub(super) timeout: Duration,
+    /// How long to repeat a call that may still be running, as the sidecar would
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration::parse)]
+    pub(super) retry_for: Duration,
+    /// How to print the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub(super) output: Format,
+}
+
+impl Args {
+    pub(super) fn validate(&self) -> Result<()> {
+        for (index, pair @ (key, value)) in self.valid.iter().enumerate() {
+            let is_first = self.valid[..index].iter().all(|(earlier, _)| earlier != key);
+            ensure!(is_first, "--valid gives {key} twice, but its parameters make up one class");
+            ensure!(!self.invalid.contains(pair), "{key}={value} is both --valid and --invalid");
+        }
+        let grows = self.volume_id.is_some() || self.expand_to.is_none_or(|to| to > self.size);
+        ensure!(grows, "--expand-to must be larger than --size");
+        Ok(())
+    }
+
+    pub(super) fn valid_class(&self) -> Parameters {
+        self.valid.iter().cloned().collect()
+    }
+
+    pub(super) fn read_secrets(&self) -> Result<Parameters> {
+        let Some(path) = &self.secrets else { return Ok(Parameters::new()) };
+        read_secrets(path).with_context(|| format!("secrets file {}", path.display()))
+    }
+}
+
+fn read_secrets(path: &Path) -> Result<Parameters> {
+    // The parser's own message can quote the file.
+    let secrets: Option<Parameters> = input::parse_yaml(&input::read(path)?).map_err(|error| {
+        let line = error.location().map_or(1, |location| location.line());
+        anyhow!("expected one flat map of `key: value` lines, with no key twice, at line {line}")
+    })?;
+    secrets.filter(|secrets| !secrets.is_empty()).context("it holds no secrets")
+}
+
+fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
+}
+
+fn parse_size(text: &str) -> Result<i64, String> {
+    Some(input::parse_size(text)?).filter(|bytes| *bytes > 0).ok_or("must be more than zero".into())
+}

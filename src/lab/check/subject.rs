@@ -1,0 +1,176 @@
+//! The driver under test.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+
+use super::Args;
+use crate::csi::proto::controller_service_capability::{Type, rpc};
+use crate::csi::proto::*;
+use crate::csi::{Connection, Rpc};
+use crate::decide::outcome::{Code, Failure, Kind, Origin, Verdict};
+use crate::lab::mock::Parameters;
+use crate::lab::redact::redact;
+use crate::text::{cut, printable};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// As much of a message as reaches a claim.
+const LONGEST_MESSAGE: usize = 1024;
+
+pub struct Subject {
+    pub args: Args,
+    secrets: Parameters,
+    errors: RefCell<Errors>,
+}
+
+/// The errors that the driver itself has sent.
+#[derive(Clone, Default)]
+pub struct Errors {
+    pub count: usize,
+    pub without_message: BTreeSet<Code>,
+}
+
+pub struct Identity {
+    pub name: String,
+    pub version: String,
+    pub offers: Vec<rpc::Type>,
+}
+
+impl Subject {
+    pub fn new(args: Args) -> Result<Self> {
+        args.validate()?;
+        Ok(Self { secrets: args.read_secrets()?, args, errors: RefCell::default() })
+    }
+
+    pub fn errors(&self) -> Errors {
+        self.errors.borrow().clone()
+    }
+
+    /// Makes the driver's text fit to print.
+    pub fn shown(&self, text: &str) -> String {
+        printable(cut(&redact(text, &self.secrets), LONGEST_MESSAGE)).into_owned()
+    }
+
+    pub async fn connect(&self) -> Result<Connection> {
+        let address = &self.args.csi_address;
+        Connection::open(address).await.with_context(|| format!("cannot connect to {address}"))
+    }
+
+    pub async fn identify(&self) -> Result<Identity> {
+        self.connect().await?;
+        let is_ready = |reply: &ProbeResponse| reply.ready.is_none_or(|ready| ready.value);
+        let probe = self
+            .repeat(ProbeRequest {}, |reply| match reply {
+                Ok(reply) => !is_ready(reply),
+                Err(failure) => failure.code == Code::FailedPrecondition || may_be_running(failure),
+            })
+            .await;
+        if !is_ready(&probe.context("Probe failed")?) {
+            bail!("the driver is still not ready after {:?}", self.args.retry_for);
+        }
+        let info = self.settle(GetPluginInfoRequest {}).await.context("GetPluginInfo failed")?;
+        let capabilities = match self.settle(ControllerGetCapabilitiesRequest {}).await {
+            Err(failure) if failure.code == Code::Unimplemented => Vec::new(),
+            reply => reply.context("ControllerGetCapabilities failed")?.capabilities,
+        };
+        let offers = capabilities.into_iter().filter_map(|capability| capability.r#type);
+        Ok(Identity {
+            name: self.shown(&info.name),
+            version: self.shown(&info.vendor_version),
+            offers: offers.map(|Type::Rpc(rpc)| rpc.r#type()).collect(),
+        })
+    }
+
+    /// One call on a connection of its own, so that a dropped one spoils no other check.
+    pub async fn call<R: Rpc>(&self, request: R, timeout: Duration) -> Result<R::Reply, Failure> {
+        let connection = self.connect().await.map_err(|error| Failure {
+            code: Code::Unavailable,
+            origin: Origin::Local,
+            message: format!("{error:#}").into(),
+        })?;
+        connection.call(request, timeout).await.map_err(|failure| {
+            if failure.origin == Origin::Driver {
+                let mut errors = self.errors.borrow_mut();
+                errors.count += 1;
+                if failure.message.trim().is_empty() {
+                    errors.without_message.insert(failure.code);
+                }
+            }
+            Failure { message: self.shown(&failure.message).into(), ..failure }
+        })
+    }
+
+    /// Repeats a call until its answer is definite, as the sidecar does.
+    pub async fn settle<R: Rpc + Clone>(&self, request: R) -> Result<R::Reply, Failure> {
+        self.repeat(request, |reply| reply.as_ref().is_err_and(may_be_running)).await
+    }
+
+    /// Gives the last answer once `--retry-for` is over.
+    pub async fn repeat<R: Rpc + Clone>(
+        &self,
+        request: R,
+        goes_on: impl Fn(&Result<R::Reply, Failure>) -> bool,
+    ) -> Result<R::Reply, Failure> {
+        let start = Instant::now();
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let reply = self.call(request.clone(), self.args.timeout).await;
+            let left = self.args.retry_for.saturating_sub(start.elapsed());
+            if left.is_zero() || !goes_on(&reply) {
+                return reply;
+            }
+            tokio::time::sleep(pause.min(left)).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    pub fn modification(&self, id: &str, parameters: Parameters) -> ControllerModifyVolumeRequest {
+        ControllerModifyVolumeRequest {
+            volume_id: id.into(),
+            secrets: self.secrets.clone(),
+            mutable_parameters: parameters,
+        }
+    }
+
+    pub fn expansion(&self, id: &str, required_bytes: i64) -> ControllerExpandVolumeRequest {
+        ControllerExpandVolumeRequest {
+            volume_id: id.into(),
+            capacity_range: Some(CapacityRange { required_bytes, limit_bytes: 0 }),
+            secrets: self.secrets.clone(),
+            volume_capability: Some(self.capability()),
+        }
+    }
+
+    pub fn creation(&self, name: &str) -> CreateVolumeRequest {
+        CreateVolumeRequest {
+            name: name.into(),
+            capacity_range: Some(CapacityRange { required_bytes: self.args.size, limit_bytes: 0 }),
+            volume_capabilities: vec![self.capability()],
+            parameters: self.args.create_parameter.iter().cloned().collect(),
+            secrets: self.secrets.clone(),
+            mutable_parameters: Parameters::new(),
+        }
+    }
+
+    pub fn deletion(&self, id: &str) -> DeleteVolumeRequest {
+        DeleteVolumeRequest { volume_id: id.into(), secrets: self.secrets.clone() }
+    }
+
+    fn capability(&self) -> VolumeCapability {
+        use volume_capability::{AccessMode, AccessType, access_mode};
+        let access_type = if self.args.block {
+            AccessType::Block(Default::default())
+        } else {
+            AccessType::Mount(Default::default())
+        };
+        let mode = access_mode::Mode::SingleNodeWriter.into();
+        VolumeCapability { access_type: Some(access_type), access_mode: Some(AccessMode { mode }) }
+    }
+}
+
+pub fn may_be_running(failure: &Failure) -> bool {
+    failure.verdict(Kind::Modify) == Verdict::MaybeRunning
+}
