@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 
+use super::mock::Parameters;
 use crate::decide::quantity::Bytes;
 
 const LARGEST_FILE: u64 = 1 << 20;
@@ -44,8 +45,37 @@ pub fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Er
     serde_saphyr::from_str_with_options(text, serde_saphyr::options! { with_snippet: false })
 }
 
+/// An addition to a parse error, for a cause that cannot be seen in an editor.
+pub fn hint(text: &str) -> String {
+    let index = text.lines().position(|line| line.contains('\u{a0}'));
+    let hint =
+        |index| format!("; line {} has a no-break space, which is no space to YAML", index + 1);
+    index.map(hint).unwrap_or_default()
+}
+
 /// Parses a Kubernetes quantity, such as `10Gi`, into bytes as CSI carries them.
 pub fn parse_size(text: &str) -> Result<i64, String> {
     let bytes = text.parse().ok().and_then(Bytes::to_wire);
     bytes.ok_or_else(|| "expected a size such as 10Gi, below 8Ei".into())
+}
+
+/// Reads a YAML or JSON map. No error quotes the file.
+pub fn read_secrets(path: &Path) -> Result<Parameters> {
+    let secrets = read(path).and_then(|text| parse_secrets(&text));
+    secrets.with_context(|| format!("secrets file {}", path.display()))
+}
+
+fn parse_secrets(text: &str) -> Result<Parameters> {
+    // The parser's own message can quote the file.
+    let secrets: Option<Parameters> = parse_yaml(text).map_err(|error| {
+        let line = error.location().map_or(1, |location| location.line());
+        let hint = hint(text);
+        anyhow!("expected `key: value` with a new key and a plain value at line {line}{hint}")
+    })?;
+    secrets.filter(|secrets| !secrets.is_empty()).context("it holds no secrets")
+}
+
+pub fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
 }

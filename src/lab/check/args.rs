@@ -1,15 +1,15 @@
 //! The flags of `csi-lab check`, and its secrets file.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 
 use super::report::Format;
 use crate::csi::Address;
 use crate::duration;
-use crate::lab::input;
+use crate::lab::input::{self, parse_pair};
 use crate::lab::mock::Parameters;
 
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ pub(crate) struct Args {
     pub(super) unknown_volume_id: Option<String>,
     /// A StorageClass parameter for the volume to create; can be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair, conflicts_with = "volume_id")]
-    pub(super) create_parameter: Vec<(String, String)>,
+    pub(super) parameter: Vec<(String, String)>,
     /// The size of the volume to create
     #[arg(long, default_value = "1Gi", value_parser = parse_size, conflicts_with = "volume_id")]
     pub(super) size: i64,
@@ -75,22 +75,8 @@ impl Args {
 
     pub(super) fn read_secrets(&self) -> Result<Parameters> {
         let Some(path) = &self.secrets else { return Ok(Parameters::new()) };
-        read_secrets(path).with_context(|| format!("secrets file {}", path.display()))
+        input::read_secrets(path)
     }
-}
-
-fn read_secrets(path: &Path) -> Result<Parameters> {
-    // The parser's own message can quote the file.
-    let secrets: Option<Parameters> = input::parse_yaml(&input::read(path)?).map_err(|error| {
-        let line = error.location().map_or(1, |location| location.line());
-        anyhow!("expected one flat map of `key: value` lines, with no key twice, at line {line}")
-    })?;
-    secrets.filter(|secrets| !secrets.is_empty()).context("it holds no secrets")
-}
-
-fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    pair.map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
 }
 
 fn parse_size(text: &str) -> Result<i64, String> {

@@ -65,7 +65,7 @@ impl Report {
             Format::Junit => self.junit(&summary),
         });
         for trouble in &self.troubles {
-            let _ = writeln!(io::stderr(), "csi-lab: {}", printable(trouble));
+            notice!("csi-lab: {}", printable(trouble));
         }
         ExitCode::from(match (failed, self.troubles.len()) {
             (0, 0) => 0,

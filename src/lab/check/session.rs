@@ -1,6 +1,6 @@
 //! Runs the checks around the life of one volume.
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -108,9 +108,7 @@ impl Session<'_> {
                 bail!("CreateVolume did not finish, and may leave a volume named {name}: {failure}")
             }
             Err(failure) => {
-                bail!(
-                    "CreateVolume failed (see --create-parameter, --size and --secrets): {failure}"
-                )
+                bail!("CreateVolume failed (see --parameter, --size and --secrets): {failure}")
             }
         };
         let volume = reply.volume.filter(|volume| !volume.volume_id.is_empty());
@@ -137,7 +135,7 @@ impl Signals {
                 }
                 count.send_replace(number);
                 if number == 1 {
-                    let _ = writeln!(io::stderr(), "Cleaning up. Interrupt again to stop at once.");
+                    notice!("Cleaning up. Interrupt again to stop at once.");
                 }
             }
         });

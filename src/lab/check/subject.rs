@@ -149,7 +149,7 @@ impl Subject {
             name: name.into(),
             capacity_range: Some(CapacityRange { required_bytes: self.args.size, limit_bytes: 0 }),
             volume_capabilities: vec![self.capability()],
-            parameters: self.args.create_parameter.iter().cloned().collect(),
+            parameters: self.args.parameter.iter().cloned().collect(),
             secrets: self.secrets.clone(),
             mutable_parameters: Parameters::new(),
         }

@@ -22,10 +22,12 @@ pub enum Method {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Rule {
+    #[serde(deserialize_with = "given")]
     method: Option<Method>,
-    #[serde(deserialize_with = "text")]
+    #[serde(deserialize_with = "given")]
     volume: Option<String>,
     parameters: Parameters,
+    #[serde(deserialize_with = "given")]
     busy: Option<bool>,
     #[serde(deserialize_with = "call_numbers")]
     call: Option<RangeInclusive<u64>>,
@@ -34,15 +36,19 @@ pub struct Rule {
 
     #[serde(deserialize_with = "code")]
     pub code: Option<Code>,
+    #[serde(deserialize_with = "given")]
     pub message: Option<String>,
     #[serde(deserialize_with = "duration")]
     pub delay: Option<Duration>,
     pub hang: bool,
     pub drop: bool,
+    #[serde(deserialize_with = "given")]
     pub apply: Option<bool>,
+    #[serde(deserialize_with = "given")]
     pub apply_only: Option<Vec<String>>,
     #[serde(deserialize_with = "size")]
     pub capacity: Option<i64>,
+    #[serde(deserialize_with = "given")]
     pub node_expansion_required: Option<bool>,
 }
 
@@ -94,7 +100,6 @@ pub fn fits(pattern: &str, text: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern == text, |start| text.starts_with(start))
 }
 
-/// Reads a scalar. A key with no value is a mistake, not a wildcard.
 fn scalar<'de, D: Deserializer<'de>, T>(
     input: D,
     parse: impl FnOnce(&str) -> Result<T, String>,
@@ -102,8 +107,14 @@ fn scalar<'de, D: Deserializer<'de>, T>(
     parse(&String::deserialize(input)?).map(Some).map_err(D::Error::custom)
 }
 
-fn text<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
-    String::deserialize(input).map(Some)
+/// A key with no value is a mistake, not a wildcard or a default.
+fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(input).map(Some)
+}
+
+/// Takes a number in quotes too, as templates write it.
+pub fn whole_number<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
+    String::deserialize(input)?.parse().map_err(|_| D::Error::custom("expected a whole number"))
 }
 
 fn code<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Code>, D::Error> {

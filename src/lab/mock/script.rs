@@ -16,8 +16,10 @@ use crate::lab::input;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Script {
-    version: Option<Spanned<u64>>,
+    version: Option<Spanned<String>>,
+    #[serde(deserialize_with = "rule::whole_number")]
     seed: u64,
+    #[serde(deserialize_with = "rule::whole_number")]
     pub(super) not_ready_probes: u64,
     pub(super) unknown_volumes: UnknownVolumes,
     pub(super) volumes: BTreeMap<String, StartingVolume>,
@@ -51,10 +53,11 @@ impl Script {
         let script = match input::parse_yaml::<Option<Self>>(text) {
             Ok(script) => script.unwrap_or_default(),
             Err(error) => {
-                bail!("{}", error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+                let mistake = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+                bail!("{mistake}{}", input::hint(text))
             }
         };
-        if let Some(version) = script.version.as_ref().filter(|version| version.value != 1) {
+        if let Some(version) = script.version.as_ref().filter(|version| version.value != "1") {
             bail!("this csi-lab reads only version 1 at line {}", version.referenced.line());
         }
         for rule in script.rules.iter().flatten() {
