@@ -1,7 +1,8 @@
 //! Compiles `proto/` to Rust with protox, so that no `protoc` is needed.
 
 /// Messages that can hold secrets. They get no derived `Debug`, so no log line can print them.
-const SENSITIVE: [&str; 5] = [
+const SENSITIVE: [&str; 6] = [
+    ".kubernetes.Secret",
     ".csi.v1.ControllerModifyVolumeRequest",
     ".csi.v1.ControllerExpandVolumeRequest",
     ".csi.v1.CreateVolumeRequest",
@@ -11,7 +12,7 @@ const SENSITIVE: [&str; 5] = [
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = protox::compile(["csi.proto"], ["proto"])?;
+    let files = protox::compile(["csi.proto", "kubernetes.proto"], ["proto"])?;
     tonic_prost_build::configure()
         .build_client(false)
         .build_transport(false)

@@ -2,6 +2,7 @@
 //!
 //! The programs are the product. This library offers their entry points and nothing else.
 
+mod cluster;
 mod csi;
 mod decide;
 mod duration;

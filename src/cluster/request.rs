@@ -1,0 +1,150 @@
+//! A request to the API server, and the RBAC rule that it needs.
+
+use std::fmt::{self, Write};
+
+use bytes::Bytes;
+use http::Method;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use kube::client::Body;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::error::ApiError;
+use crate::decide::claim::Key;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Resource {
+    /// Empty for the core group.
+    pub group: &'static str,
+    pub version: &'static str,
+    pub plural: &'static str,
+    pub subresource: Option<&'static str>,
+}
+
+impl Resource {
+    pub const CLAIMS: Self = Self::of("", "v1", "persistentvolumeclaims");
+    pub const CLAIM_STATUS: Self = Self { subresource: Some("status"), ..Self::CLAIMS };
+    pub const VOLUMES: Self = Self::of("", "v1", "persistentvolumes");
+    pub const PODS: Self = Self::of("", "v1", "pods");
+    pub const SECRETS: Self = Self::of("", "v1", "secrets");
+    pub const EVENTS: Self = Self::of("", "v1", "events");
+    pub const LEASES: Self = Self::of("coordination.k8s.io", "v1", "leases");
+    pub const CLASSES: Self = Self::of("storage.k8s.io", "v1", "volumeattributesclasses");
+    pub const BETA_CLASSES: Self = Self { version: "v1beta1", ..Self::CLASSES };
+
+    pub const fn of(group: &'static str, version: &'static str, plural: &'static str) -> Self {
+        Self { group, version, plural, subresource: None }
+    }
+
+    fn root(&self) -> String {
+        match self.group {
+            "" => format!("/api/{}", self.version),
+            group => format!("/apis/{group}/{}", self.version),
+        }
+    }
+}
+
+/// As kubectl spells it: `leases.coordination.k8s.io`, `persistentvolumeclaims/status`.
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.plural)?;
+        if !self.group.is_empty() {
+            write!(f, ".{}", self.group)?;
+        }
+        self.subresource.map_or(Ok(()), |subresource| write!(f, "/{subresource}"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verb {
+    Get,
+    List,
+    Watch,
+    Create,
+    Update,
+    Patch,
+}
+
+impl fmt::Display for Verb {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rule {
+    pub verb: Verb,
+    pub resource: Resource,
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.verb, self.resource)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ApiRequest {
+    pub rule: Rule,
+    uri: String,
+    accept: &'static str,
+    body: Bytes,
+}
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+
+impl ApiRequest {
+    /// On a collection, or on one object of it. Asks for protobuf.
+    pub fn new(
+        verb: Verb,
+        resource: Resource,
+        namespace: Option<&str>,
+        name: Option<&str>,
+    ) -> Self {
+        let mut uri = resource.root();
+        let scope = namespace.into_iter().flat_map(|namespace| ["namespaces", namespace]);
+        for segment in scope.chain([resource.plural]).chain(name).chain(resource.subresource) {
+            _ = write!(uri, "/{}", utf8_percent_encode(segment, ESCAPED));
+        }
+        let accept = "application/vnd.kubernetes.protobuf";
+        Self { rule: Rule { verb, resource }, uri, accept, body: Bytes::new() }
+    }
+
+    pub fn on(verb: Verb, resource: Resource, key: &Key) -> Self {
+        Self::new(verb, resource, Some(&key.namespace), Some(&key.name))
+    }
+
+    /// The list of what the resource's group and version serve. Every account may read it.
+    pub fn discovery(resource: Resource) -> Self {
+        Self { uri: resource.root(), ..Self::new(Verb::Get, resource, None, None) }.accept_json()
+    }
+
+    pub fn query(mut self, key: &str, value: &str) -> Self {
+        let joint = if self.uri.contains('?') { '&' } else { '?' };
+        _ = write!(self.uri, "{joint}{key}={}", utf8_percent_encode(value, ESCAPED));
+        self
+    }
+
+    pub fn accept_json(self) -> Self {
+        Self { accept: "application/json", ..self }
+    }
+
+    /// For [`Verb::Patch`], the body is a strategic merge patch.
+    pub fn json(self, body: &serde_json::Value) -> Self {
+        Self { body: serde_json::to_vec(body).unwrap_or_default().into(), ..self }
+    }
+
+    pub(super) fn to_http(&self) -> Result<http::Request<Body>, ApiError> {
+        let request = http::Request::builder().uri(&self.uri).header(ACCEPT, self.accept);
+        let request = match self.rule.verb {
+            Verb::Get | Verb::List | Verb::Watch => request.method(Method::GET),
+            Verb::Create => request.method(Method::POST).header(CONTENT_TYPE, "application/json"),
+            Verb::Update => request.method(Method::PUT).header(CONTENT_TYPE, "application/json"),
+            Verb::Patch => request
+                .method(Method::PATCH)
+                .header(CONTENT_TYPE, "application/strategic-merge-patch+json"),
+        };
+        request
+            .body(Body::from(self.body.clone()))
+            .map_err(|error| ApiError::NotSent(error.to_string()))
+    }
+}
