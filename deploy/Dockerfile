@@ -1,0 +1,26 @@
+# From the top of the repository:
+#   docker build -f deploy/Dockerfile -t csi-modifier .
+#   docker build -f deploy/Dockerfile -t csi-lab --target csi-lab .
+
+FROM docker.io/library/rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+# With an explicit --target, the flag does not reach build scripts and macros, which cannot be static.
+RUN target="$(rustc --print host-tuple)" \
+    && RUSTFLAGS="-C target-feature=+crt-static" \
+       cargo build --release --locked --target "$target" --bin csi-modifier --bin csi-lab \
+    && install -D "target/$target/release/csi-lab" /lab/csi-lab \
+    && install -D "target/$target/release/csi-modifier" /sidecar/csi-modifier \
+    && ln -s csi-modifier /sidecar/csi-resizer
+
+# The mock plugin, for deploy/example.
+FROM scratch AS csi-lab
+COPY --from=build /lab/ /
+USER 65532:65532
+ENTRYPOINT ["/csi-lab"]
+
+# Like external-resizer's image, this one names no user: most drivers make a socket that only root
+# can open. deploy/base sets a user in the pod.
+FROM scratch AS csi-modifier
+COPY --from=build /sidecar/ /
+ENTRYPOINT ["/csi-modifier"]

@@ -1,0 +1,3 @@
+# Any other tier gets INVALID_ARGUMENT.
+valid-parameters:
+  tier: [silver, gold]

@@ -1,0 +1,218 @@
+//! The files under `deploy/`, held against the real API server, sidecar and Prometheus.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::Command;
+
+use csi_modifier::lab::objects::apply;
+use csi_modifier::lab::port::free_address;
+use csi_modifier::lab::programs::{KUBERNETES, PROMETHEUS};
+use csi_modifier::lab::sandbox::Process;
+use serde_json::Value;
+
+use crate::world::*;
+
+const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy");
+
+fn succeed(command: &mut Command) -> String {
+    let output = command.current_dir(DEPLOY).output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    assert!(output.status.success(), "{command:?}\n{stdout}{stderr}");
+    stdout
+}
+
+async fn kubectl(args: &[&str]) -> String {
+    let plane = shared_plane().await;
+    let mut command = Command::new(KUBERNETES.find("kubectl").await.unwrap());
+    command.env("KUBECONFIG", plane.kubeconfig());
+    command.arg("--cache-dir").arg(plane.sandbox().folder().join("kubectl"));
+    succeed(command.args(args))
+}
+
+async fn stored(namespace: &str, object: &str) -> Value {
+    kubectl(&["get", object, "-n", namespace, "-o", "json"]).await.parse().unwrap()
+}
+
+fn read(file: &str) -> Value {
+    serde_saphyr::from_str(&fs::read_to_string(Path::new(DEPLOY).join(file)).unwrap()).unwrap()
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+#[tokio::test]
+async fn the_example_is_accepted_and_its_pod_passes_restricted_pod_security() {
+    const NAMESPACE: &str = "csi-modifier-example";
+    let plane = shared_plane().await;
+    let rendered = kubectl(&["kustomize", "example"]).await;
+    // Before Kubernetes 1.34, classes have another version.
+    let served = format!("storage.k8s.io/{}\ndriverName", plane.class_version());
+    let file = plane.sandbox().new_path("example", "yaml");
+    fs::write(&file, rendered.replace("storage.k8s.io/v1\ndriverName", &served)).unwrap();
+    kubectl(&["apply", "--validate=strict", "-f", file.to_str().unwrap()]).await;
+
+    let deployment = stored(NAMESPACE, "deployment/csi-modifier").await;
+    let spec = &deployment["spec"]["template"]["spec"];
+    let metadata = json!({"name": "replica", "namespace": NAMESPACE});
+    let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+    let client = plane.client().await.unwrap();
+    apply(&client, pod.clone()).await.unwrap();
+    pod["metadata"]["name"] = "as-root".into();
+    pod["spec"]["securityContext"].take();
+    let refusal = apply(&client, pod).await.unwrap_err();
+    assert!(format!("{refusal:#}").contains("violates PodSecurity"), "{refusal:#}");
+
+    let script = items(&spec["volumes"]).find_map(|it| it["configMap"]["name"].as_str()).unwrap();
+    let script = stored(NAMESPACE, &format!("configmap/{script}")).await;
+    Script::parse(text(&script["data"]["script.yaml"])).unwrap();
+}
+
+#[tokio::test]
+async fn an_overlay_moves_the_account_and_every_binding_to_its_namespace() {
+    let plane = shared_plane().await;
+    let overlay = plane.sandbox().new_path("overlay", "d");
+    fs::create_dir(&overlay).unwrap();
+    std::os::unix::fs::symlink(DEPLOY, overlay.join("deploy")).unwrap();
+    let kustomization = json!({
+        "namespace": "storage",
+        "resources": ["deploy/base"],
+        "components": ["deploy/components/secrets"],
+    });
+    fs::write(overlay.join("kustomization.yaml"), kustomization.to_string()).unwrap();
+
+    let rendered = kubectl(&["kustomize", overlay.to_str().unwrap()]).await;
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered).unwrap();
+    let subjects = objects.iter().flat_map(|object| items(&object["subjects"]));
+    assert_eq!(subjects.map(|it| text(&it["namespace"])).collect::<Vec<_>>(), ["storage"; 3]);
+}
+
+#[tokio::test]
+async fn the_base_s_flags_start_a_sidecar_that_passes_its_probes() {
+    let world = World::setup().without_sidecar().await;
+    let deployment = read("base/deployment.yaml");
+    let container = &deployment["spec"]["template"]["spec"]["containers"][0];
+    let endpoint = format!("--http-endpoint=:{}", container["ports"][0]["containerPort"]);
+    let mut flags: Vec<_> = items(&container["args"]).map(text).collect();
+    assert!(flags.contains(&endpoint.as_str()));
+    flags.retain(|flag| *flag != endpoint && !flag.starts_with("--csi-address="));
+
+    let sidecar = world.start_sidecar(&flags);
+    for probe in ["livenessProbe", "readinessProbe"] {
+        sidecar.until_get(text(&container[probe]["httpGet"]["path"]), |code, _| code == 200).await;
+    }
+    sidecar.until_metric("leader_election_master_status", &[], 1.0).await;
+}
+
+#[tokio::test]
+async fn the_swap_patch_changes_only_the_image() {
+    let world = World::setup().without_sidecar().await;
+    let labels = json!({"app": "driver"});
+    let containers = json!([
+        {"name": "driver", "image": "driver:1"},
+        {"name": "csi-resizer", "image": "csi-resizer:v2.2.0", "args": ["-v=2", "-leader-election"]},
+    ]);
+    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": containers}});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": template});
+    let metadata = json!({"name": "driver"});
+    world
+        .apply(json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}))
+        .await;
+    let namespace = world.namespace();
+    let mut expected = stored(namespace, "deployment/driver").await["spec"].take();
+
+    kubectl(&["patch", "deployment/driver", "-n", namespace, "--patch-file=swap/patch.yaml"]).await;
+
+    let after = stored(namespace, "deployment/driver").await["spec"].take();
+    let image = &after["template"]["spec"]["containers"][1]["image"];
+    assert!(text(image).contains("/csi-modifier:"));
+    expected["template"]["spec"]["containers"][1]["image"] = image.clone();
+    assert_eq!(after, expected);
+}
+
+#[tokio::test]
+async fn every_panel_and_alert_finds_its_series_in_the_real_metrics() {
+    let script = "rules: [{parameters: {tier: bad}, code: INVALID_ARGUMENT}]";
+    let world = World::setup().script(script).args(&["--leader-election"]).start().await;
+    world.classes(&["good", "bad"]).await;
+    for class in ["good", "bad", "missing"] {
+        world.claim(class).await;
+        world.set_class(class, class).await;
+    }
+    let sidecar = world.sidecar();
+    sidecar.until_metric("csi_modifier_settle_duration_seconds_count", &[], 1.0).await;
+    for status in [r#"status="Infeasible""#, r#"status="Pending""#] {
+        sidecar.until_metric("csi_modifier_unsettled_claims", &[status], 1.0).await;
+    }
+    let (_running, prometheus) = start_prometheus(&world).await;
+
+    let dashboard = read("monitoring/dashboard.json");
+    let targets: Vec<_> =
+        items(&dashboard["panels"]).flat_map(|it| items(&it["targets"])).collect();
+    for target in &targets {
+        let query = text(&target["expr"]).replace("$driver", world.driver());
+        let query = query.replace("$__rate_interval", "1m");
+        until_found(prometheus, &query, labels_in(text(&target["legendFormat"]), "{{")).await;
+    }
+    let alerts = read("monitoring/alerts.yaml");
+    let rules: Vec<_> = items(&alerts["groups"]).flat_map(|it| items(&it["rules"])).collect();
+    for rule in &rules {
+        let labels = labels_in(text(&rule["annotations"]["summary"]), "$labels.");
+        until_found(prometheus, &without_thresholds(text(&rule["expr"])), labels).await;
+    }
+    assert!(!targets.is_empty() && !rules.is_empty());
+}
+
+/// It scrapes the world's sidecar, and would not start if an alert rule were malformed.
+async fn start_prometheus(world: &World) -> (Process, SocketAddr) {
+    let (sandbox, address) = (world.plane.sandbox(), free_address().unwrap());
+    let job =
+        json!({"job_name": "csi", "static_configs": [{"targets": [world.sidecar().endpoint]}]});
+    let config = json!({
+        "global": {"scrape_interval": "1s"},
+        "rule_files": [format!("{DEPLOY}/monitoring/alerts.yaml")],
+        "scrape_configs": [job],
+    });
+    let file = sandbox.new_path("prometheus", "yaml");
+    fs::write(&file, config.to_string()).unwrap();
+    let mut command = Command::new(PROMETHEUS.find("prometheus").await.unwrap());
+    command.arg("--config.file").arg(&file).arg(format!("--web.listen-address={address}"));
+    command.arg("--storage.tsdb.path").arg(file.with_extension("d"));
+    let process = sandbox.spawn("prometheus", &mut command).unwrap();
+    until("Prometheus", || async { process.log() }, |log| log.contains("Server is ready")).await;
+    (process, address)
+}
+
+/// Waits until `query` gives a series that has all of `labels`.
+async fn until_found(prometheus: SocketAddr, query: &str, labels: Vec<&str>) {
+    let encoded: String = form_urlencoded::byte_serialize(query.as_bytes()).collect();
+    let path = format!("/api/v1/query?query={encoded}");
+    let ask = || async { http_get(prometheus, &path).await.unwrap().1.parse::<Value>().unwrap() };
+    let has_labels = |series: &Value| labels.iter().all(|it| series["metric"][it].is_string());
+    until(query, ask, |reply| items(&reply["data"]["result"]).any(has_labels)).await;
+}
+
+/// The names that follow each `marker` in a legend or a summary.
+fn labels_in<'a>(template: &'a str, marker: &str) -> Vec<&'a str> {
+    template.split(marker).skip(1).filter_map(|rest| rest.split([' ', '}']).next()).collect()
+}
+
+/// An alert's query, changed so that it selects the series of a healthy sidecar too.
+fn without_thresholds(query: &str) -> String {
+    let query = query.replace("absent(", "(");
+    let mut words = query.split_whitespace();
+    let mut kept = Vec::new();
+    while let Some(word) = words.next() {
+        if matches!(word, ">" | "==") {
+            words.next();
+        } else {
+            kept.push(word);
+        }
+    }
+    kept.join(" ")
+}
