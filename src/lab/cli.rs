@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use super::{check, mock};
+use super::programs::KUBERNETES;
+use super::{check, demo, mock, up};
 use crate::text::printable;
 
 /// The exit code of a command that could not do its job.
@@ -20,6 +21,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch the sidecar at work on a real API server
+    Demo(demo::Args),
+    /// Run a control plane, a driver and the sidecar until Ctrl-C, for use with kubectl
+    Up(up::Args),
+    /// Find or install the control plane's programs, and print their paths
+    Install,
     /// Serve a scriptable CSI plugin on a unix socket
     Mock(mock::Args),
     /// Test a driver against the contract that the sidecar relies on
@@ -40,6 +47,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {
         match command {
+            Command::Demo(args) => demo::run(args).await,
+            Command::Up(args) => up::run(args).await,
+            Command::Install => install().await,
             Command::Mock(args) => mock::run(args).await,
             Command::Check(args) => check::run(args).await,
         }
@@ -47,4 +57,11 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     // A blocking task, such as a wait for another process's install, must not hold up the exit.
     runtime.shutdown_background();
     outcome
+}
+
+async fn install() -> anyhow::Result<ExitCode> {
+    for program in KUBERNETES.programs() {
+        say!("{}", KUBERNETES.find(program).await?.display());
+    }
+    Ok(ExitCode::SUCCESS)
 }

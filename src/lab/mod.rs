@@ -8,8 +8,17 @@ macro_rules! notice {
     }};
 }
 
+/// `println!` that a closed stdout cannot make panic.
+macro_rules! say {
+    ($($text:tt)*) => {{
+        use std::io::Write;
+        let _ = writeln!(std::io::stdout(), $($text)*);
+    }};
+}
+
 mod check;
 mod cli;
+mod demo;
 pub mod fixtures;
 mod input;
 pub mod mock;
@@ -20,7 +29,10 @@ pub mod programs;
 mod redact;
 pub mod sandbox;
 pub mod sidecar;
+mod stack;
 pub mod summary;
+mod timeline;
+mod up;
 pub mod wait;
 
 pub use cli::main;

@@ -1,4 +1,7 @@
 //! The real programs against a real API server, driver socket and RBAC.
 
+mod deploy;
+mod install;
+mod lab;
 mod plane;
 pub mod world;

@@ -31,7 +31,7 @@ pub const KUBERNETES: Bundle = Bundle {
 
 pub const PROMETHEUS: Bundle = Bundle {
     folder: "prometheus",
-    programs: &["promtool"],
+    programs: &["prometheus"],
     conda_packages: &["prometheus"],
     releases: None,
 };

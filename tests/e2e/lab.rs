@@ -1,0 +1,184 @@
+//! `csi-lab demo` and `csi-lab up`, run as a user runs them.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use csi_modifier::lab::sandbox::{Process, Sandbox};
+use csi_modifier::lab::wait::PATIENCE;
+
+use crate::world::*;
+
+/// One run, with a temporary folder of its own so that whatever it leaves can be found.
+struct Lab {
+    process: Process,
+    temporary: PathBuf,
+}
+
+impl Lab {
+    fn run(sandbox: &Sandbox, args: &[&str]) -> Self {
+        let temporary = sandbox.new_path("tmp", "d");
+        fs::create_dir(&temporary).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_csi-lab"));
+        command.args(args).env("TMPDIR", &temporary).current_dir(sandbox.folder());
+        Self { process: sandbox.spawn("csi-lab", &mut command).unwrap(), temporary }
+    }
+
+    async fn until_printed(&self, text: &str) -> String {
+        until(text, || async { self.process.log() }, |log| log.contains(text)).await
+    }
+
+    async fn exits_with(&self, code: i32) -> String {
+        let status = tokio::time::timeout(PATIENCE * 3, self.process.exited()).await;
+        let output = self.process.log();
+        assert_eq!(status.ok().and_then(|status| status.code()), Some(code), "{output}");
+        output
+    }
+
+    /// Runs the printed commands that start with one of `starts`, in the printed environment.
+    async fn follow_guide(&self, starts: &[&str]) {
+        let guide = self.until_printed("Ctrl-C stops").await;
+        let is_wanted =
+            |line: &&str| ["export"].iter().chain(starts).any(|it| line.starts_with(it));
+        let script: Vec<_> = guide.lines().map(str::trim).filter(is_wanted).collect();
+        let script = script.join("\n");
+        let mut shell = Command::new("/bin/sh");
+        let output = shell.args(["-ec", &script]).env("HOME", self.temporary.parent().unwrap());
+        let output = output.output().unwrap();
+        assert!(output.status.success(), "{script}\n{output:?}");
+    }
+
+    /// Its files, and the command lines of the processes that use them.
+    fn traces(&self) -> Vec<String> {
+        let paths = |folder: &Path| fs::read_dir(folder).unwrap().flatten().map(|it| it.path());
+        let commands =
+            paths(Path::new("/proc")).flat_map(|it| fs::read_to_string(it.join("cmdline")));
+        let ours = commands.filter(|command| command.contains(self.temporary.to_str().unwrap()));
+        ours.chain(paths(&self.temporary).map(|path| path.display().to_string())).collect()
+    }
+
+    async fn until_gone(&self) {
+        until("the last process and file to go", || async { self.traces() }, Vec::is_empty).await;
+    }
+}
+
+/// A sidecar that notes its flags in the file `flags`, and then does nothing.
+fn idle_sidecar(sandbox: &Sandbox) -> &'static str {
+    let path = sandbox.folder().join("idle");
+    fs::write(&path, "#!/bin/sh\necho \"$@\" > flags\nsleep 600\nexit\n").unwrap();
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    "./idle"
+}
+
+#[tokio::test]
+async fn the_demo_shows_every_scene_and_leaves_nothing() {
+    let sandbox = Sandbox::new().unwrap();
+    let lab = Lab::run(&sandbox, &["demo"]);
+    let output = lab.exits_with(0).await;
+    let mut rest = output.as_str();
+    for expected in [
+        "ControllerModifyVolume tier=gold -> OK",
+        "Settled current=gold",
+        "ControllerModifyVolume tier=gold -> Unavailable",
+        "class=silver",
+        "ControllerModifyVolume tier=gold -> OK",
+        "Settled current=silver",
+        "Infeasible target=diamond",
+        "class=- ",
+        "diamond: 1 of 1 claims used",
+        "ModifyVolumeError:ClassNotFound",
+        "Settled current=archive",
+        "class=gold size=5Gi",
+        "capacity=5Gi",
+    ] {
+        rest = rest.split_once(expected).unwrap_or_else(|| panic!("{expected}\n{output}")).1;
+    }
+    assert_eq!(lab.traces(), [""; 0]);
+}
+
+#[tokio::test]
+async fn the_demo_fails_when_a_scene_does_not_happen() {
+    let sandbox = Sandbox::new().unwrap();
+    let lab = Lab::run(&sandbox, &["demo", "--sidecar", idle_sidecar(&sandbox)]);
+    let output = lab.exits_with(1).await;
+    assert!(output.contains("the demo failed: scene 1"), "{output}");
+    lab.until_gone().await;
+}
+
+#[tokio::test]
+async fn up_works_as_its_guide_says_and_ctrl_c_leaves_nothing() {
+    let sandbox = Sandbox::new().unwrap();
+    let lab = Lab::run(&sandbox, &["up"]);
+    lab.follow_guide(&["kubectl"]).await;
+    for outcome in ["tier=gold -> OK", "Settled current=gold", "capacity=20Gi"] {
+        lab.until_printed(outcome).await;
+    }
+    lab.process.signal(Signal::INT);
+    lab.exits_with(0).await;
+    assert_eq!(lab.traces(), [""; 0]);
+}
+
+#[tokio::test]
+async fn up_runs_another_sidecar_and_kill_9_leaves_nothing() {
+    let sandbox = Sandbox::new().unwrap();
+    let lab = Lab::run(&sandbox, &["up", "--sidecar", idle_sidecar(&sandbox), "--", "-v", "5"]);
+    let flags = || async { fs::read_to_string(sandbox.folder().join("flags")).unwrap_or_default() };
+    until("the sidecar's flags", flags, |flags| flags.ends_with("csi.sock -v 5\n")).await;
+    for program in ["etcd", "kube-apiserver", "kube-controller-manager", "idle"] {
+        assert!(lab.traces().iter().any(|it| it.contains(&format!("/{program}\0"))), "{program}");
+    }
+    lab.process.kill();
+    lab.until_gone().await;
+}
+
+#[tokio::test]
+async fn up_makes_a_volume_on_a_vendor_s_driver_and_deletes_it() {
+    let sandbox = Sandbox::new().unwrap();
+    let socket = sandbox.folder().join("vendor.sock");
+    let options = Options::new("disks.vendor.example");
+    let plugin = Plugin::start(&socket, options, Script::default()).await.unwrap();
+    fs::write(sandbox.folder().join("secrets"), "password: hunter2\n").unwrap();
+    let lab = Lab::run(&sandbox, &["up", "--csi-address=vendor.sock", "--secrets=secrets"]);
+    lab.follow_guide(&["echo", "kubectl patch"]).await;
+    lab.until_printed("Settled current=gold").await;
+    lab.until_printed("capacity=20Gi").await;
+
+    let call = plugin.calls().remove(0);
+    assert_eq!(call.secrets["password"], "hunter2");
+    assert_eq!(plugin.volume(&call.volume_id).unwrap().parameters["KEY"], "VALUE");
+    lab.process.signal(Signal::TERM);
+    assert!(!lab.exits_with(0).await.contains("hunter2"));
+    assert_eq!(plugin.volume(&call.volume_id), None);
+    assert_eq!(lab.traces(), [""; 0]);
+}
+
+#[tokio::test]
+async fn up_keeps_a_volume_that_it_was_given_and_shows_why_a_sidecar_exited() {
+    let sandbox = Sandbox::new().unwrap();
+    let socket = sandbox.folder().join("vendor.sock");
+    let script = Script::parse("volumes: {mine: {capacity: 1Gi}}").unwrap();
+    let plugin = Plugin::start(&socket, Options::new("vendor.example"), script).await.unwrap();
+    let args = ["up", "--csi-address=vendor.sock", "--volume-id=mine", "--", "--no-such-flag"];
+    let lab = Lab::run(&sandbox, &args);
+    let output = lab.exits_with(2).await;
+    assert!(output.contains("sidecar has exited") && output.contains("no-such-flag"), "{output}");
+    assert!(plugin.volume("mine").is_some());
+    assert_eq!(lab.traces(), [""; 0]);
+}
+
+#[tokio::test]
+async fn up_names_bad_input_before_it_starts_anything() {
+    let sandbox = Sandbox::new().unwrap();
+    fs::write(sandbox.folder().join("list"), "- hunter2\n").unwrap();
+    for (args, cause) in [
+        (&["up", "--csi-address=none.sock"][..], "no driver answers at"),
+        (&["up", "--csi-address=none.sock", "--secrets=list"], "secrets list: expected"),
+        (&["up", "--volume-id=one"], "--csi-address"),
+        (&["up", "--script=none.yaml"], "script none.yaml"),
+    ] {
+        let output = Lab::run(&sandbox, args).exits_with(2).await;
+        assert!(output.contains(cause), "{output}");
+        assert!(!output.contains("Starting") && !output.contains("hunter2"), "{output}");
+    }
+}
