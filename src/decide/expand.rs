@@ -58,10 +58,15 @@ pub(super) fn next(turn: &mut Turn) -> Step {
 ///
 /// A repeat at the allocated size keeps the state, which may be Infeasible. Such a call is
 /// recorded in the reason of `Resizing` instead, so that it too pins the size across a restart.
+/// A kubelet that finishes wipes state and conditions; an allocated size that the volume has not
+/// reached is then the only trace of such a call.
 pub fn maybe_under_way(at: &Situation) -> Option<Bytes> {
-    let is_open = at.claim.resize == Resize::ControllerResizeInProgress
-        || at.claim.conditions.reason(Resizing) == Some(&Reason::AwaitingOutcome);
-    at.claim.allocated.filter(|_| is_open && at.rules.recovery == Recovery::On)
+    let Situation { claim, volume, rules, .. } = at;
+    let allocated = claim.allocated.filter(|_| rules.recovery == Recovery::On)?;
+    let is_open = claim.resize == Resize::ControllerResizeInProgress
+        || claim.conditions.reason(Resizing) == Some(&Reason::AwaitingOutcome)
+        || (claim.resize == Resize::None && allocated > claim.capacity.max(volume.capacity));
+    is_open.then_some(allocated)
 }
 
 /// `None` if the claim is big enough, or if it is the node's turn.
@@ -171,6 +176,9 @@ fn with_intent(at: &Situation, size: Bytes) -> Claim {
         Recovery::Off => after.conditions.remove(&[FileSystemResizePending]),
         Recovery::On => {
             after.node_expansion_not_required = false;
+            if after.conditions.reason(ControllerResizeError).is_some_and(Reason::is_block) {
+                after.conditions.remove(&[ControllerResizeError]);
+            }
             if after.allocated != Some(size) {
                 after.allocated = Some(size);
                 after.resize = Resize::ControllerResizeInProgress;
