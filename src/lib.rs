@@ -6,6 +6,7 @@ mod cluster;
 mod csi;
 mod decide;
 mod duration;
+pub mod sidecar;
 mod text;
 
 // Public only so that the end-to-end tests can use the same stack as `csi-lab`. Not an API.

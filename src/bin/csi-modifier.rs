@@ -1,1 +1,3 @@
-fn main() {}
+fn main() -> std::process::ExitCode {
+    csi_modifier::sidecar::main(std::env::args_os().skip(1).collect())
+}

@@ -137,7 +137,7 @@ impl Client {
             limiter.admit(self.priority).await;
         }
         // Checked last, as any wait may have outlasted the term.
-        if matches!(verb, Verb::Create | Verb::Update | Verb::Patch) && self.term().is_over() {
+        if verb == Verb::Patch && self.priority == Priority::Work && self.term().is_over() {
             return Err(ApiError::NotSent("this process no longer leads".into()));
         }
         match timeout(DEADLINE, self.shared.http.send(request.to_http()?)).await {

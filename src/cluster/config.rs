@@ -1,7 +1,8 @@
 //! Finds the API server, and builds the HTTP stack that talks to it.
 
+use std::env;
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -12,6 +13,8 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::Config;
 use kube::client::{Body, ConfigExt};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use tower::{BoxError, ServiceBuilder};
 
 /// In-cluster, unless a kubeconfig or a server is given. `KUBECONFIG` is not read.
@@ -22,7 +25,7 @@ pub async fn load(kubeconfig: Option<&Path>, master: Option<&str>) -> anyhow::Re
         url.parse::<http::Uri>().with_context(|| format!("--master {master:?} is not a URL"))
     };
     match (kubeconfig, master) {
-        (None, None) => Config::incluster()
+        (None, None) => in_cluster()
             .context("no in-cluster configuration; outside a pod, pass --kubeconfig or --master"),
         (None, Some(master)) => Ok(Config::new(server(master, "http")?)),
         (Some(path), master) => {
@@ -40,6 +43,42 @@ pub async fn load(kubeconfig: Option<&Path>, master: Option<&str>) -> anyhow::Re
     }
 }
 
+/// Where a pod's token, CA and namespace are mounted.
+fn service_account_folder() -> PathBuf {
+    let usual = "/var/run/secrets/kubernetes.io/serviceaccount";
+    env::var_os("CSI_MODIFIER_SERVICE_ACCOUNT_DIR").unwrap_or(usual.into()).into()
+}
+
+/// kube reads the token and the CA again from their files as they rotate.
+fn in_cluster() -> anyhow::Result<Config> {
+    let variable = |name| env::var(name).with_context(|| format!("cannot read {name}"));
+    let (host, port) = (variable("KUBERNETES_SERVICE_HOST")?, variable("KUBERNETES_SERVICE_PORT")?);
+    let host = if host.contains(':') { format!("[{host}]") } else { host };
+    let mut config = Config::new(format!("https://{host}:{port}").parse()?);
+
+    let [token, ca] = ["token", "ca.crt"].map(|file| service_account_folder().join(file));
+    let cannot_read = |path: &Path| format!("cannot read {}", path.display());
+    std::fs::File::open(&token).with_context(|| cannot_read(&token))?;
+    let roots = CertificateDer::pem_file_iter(&ca)
+        .and_then(|roots| roots.map(|root| Ok(root?.to_vec())).collect())
+        .with_context(|| cannot_read(&ca))?;
+    config.root_cert = Some(roots);
+    config.root_cert_file = Some(ca);
+    config.auth_info.token_file = Some(token.to_string_lossy().into_owned());
+    Ok(config)
+}
+
+/// The namespace of the pod that we run in, or `default`.
+pub fn own_namespace() -> String {
+    let mounted = std::fs::read_to_string(service_account_folder().join("namespace"));
+    [env::var("POD_NAMESPACE").ok(), mounted.ok()]
+        .into_iter()
+        .flatten()
+        .map(|namespace| namespace.trim().to_owned())
+        .find(|namespace| !namespace.is_empty())
+        .unwrap_or_else(|| "default".into())
+}
+
 /// A YAML error quotes the lines around the mistake, and in a kubeconfig those hold credentials.
 pub fn without_excerpt(error: kube::config::KubeconfigError) -> anyhow::Error {
     anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default())
@@ -48,8 +87,7 @@ pub fn without_excerpt(error: kube::config::KubeconfigError) -> anyhow::Error {
 /// kube's own stack but for the socket: no Nagle delay, keep-alives that find a dead peer, small
 /// read buffers, and no hidden retries of writes.
 pub fn connect(mut config: Config, program: &str) -> anyhow::Result<kube::Client> {
-    // An error only means that a provider is already in place.
-    _ = rustls::crypto::ring::default_provider().install_default();
+    install_tls_provider();
     let agent = format!("{program}/{}", env!("CARGO_PKG_VERSION"));
     config.headers.push((USER_AGENT, HeaderValue::try_from(agent)?));
     config.default_retry = false;
@@ -75,6 +113,13 @@ pub fn connect(mut config: Config, program: &str) -> anyhow::Result<kube::Client
         .map_err(BoxError::from)
         .service(http);
     Ok(kube::Client::new(service, config.default_namespace))
+}
+
+/// rustls panics at first use unless its features happen to name exactly one provider.
+pub fn install_tls_provider() {
+    // An error only means that one is in place already.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no cmake")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 /// Go never sends these through a proxy.

@@ -9,7 +9,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 use kube::client::Body;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::annotation;
 use super::client::Client;
@@ -105,7 +105,8 @@ impl LeaseStore {
         };
         if !matches!(timeout(Duration::from_secs(70), body.frame()).await, Ok(Some(Ok(_)))) {
             *watch = None;
-            return Err(ApiError::Unreachable("the watch ended".into()));
+            // In case something ends each watch at once.
+            sleep(Duration::from_millis(250)).await;
         }
         Ok(())
     }

@@ -1,0 +1,28 @@
+//! The real clocks, as the values that decisions take.
+
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use tokio::time::Instant;
+
+use crate::decide::time::{Now, Stamp, Time};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    start: Instant,
+}
+
+impl Clock {
+    pub fn start() -> Self {
+        Self { start: Instant::now() }
+    }
+
+    pub fn now(&self) -> Now {
+        let steady = Time(self.start.elapsed().as_millis().try_into().unwrap_or(u64::MAX));
+        Now { steady, wall: Stamp(Timestamp::now().as_second()) }
+    }
+
+    pub fn instant(&self, time: Time) -> Instant {
+        self.start + Duration::from_millis(time.0)
+    }
+}

@@ -1,0 +1,138 @@
+//! Asks a driver whether it is ready, what it is called and what it offers.
+
+use crate::csi::proto::controller_service_capability::rpc::Type as ControllerRpc;
+use crate::csi::proto::node_service_capability::rpc::Type as NodeRpc;
+use crate::csi::proto::plugin_capability::service::Type as Service;
+use crate::decide::capability::SingleNodeModes;
+use crate::decide::outcome::{Code, Failure, Kind, Verdict};
+use crate::decide::situation::{Expander, Offer};
+
+/// The questions that a driver answers about itself. Unknown capabilities are left out.
+#[cfg_attr(test, mockall::automock)]
+pub trait Introspect {
+    async fn is_ready(&self) -> Result<bool, Failure>;
+    async fn name(&self) -> Result<String, Failure>;
+    async fn services(&self) -> Result<Vec<Service>, Failure>;
+    async fn controller_rpcs(&self) -> Result<Vec<ControllerRpc>, Failure>;
+    async fn node_rpcs(&self) -> Result<Vec<NodeRpc>, Failure>;
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Description {
+    pub name: String,
+    pub offer: Offer,
+}
+
+/// Each of these is worth another try.
+#[derive(Debug, thiserror::Error)]
+pub enum Undescribed {
+    #[error("Probe says that it is not ready")]
+    NotReady,
+    #[error("{0} failed: {1}")]
+    Failed(&'static str, Failure),
+}
+
+pub async fn describe(driver: &impl Introspect) -> Result<Description, Undescribed> {
+    let failed = |method| move |failure| Undescribed::Failed(method, failure);
+    if !driver.is_ready().await.map_err(failed("Probe"))? {
+        return Err(Undescribed::NotReady);
+    }
+    let name = driver.name().await.map_err(failed("GetPluginInfo"))?;
+    let services = driver.services().await.map_err(failed("GetPluginCapabilities"))?;
+    let mut controller = Vec::new();
+    if services.contains(&Service::ControllerService) {
+        controller = driver.controller_rpcs().await.map_err(failed("ControllerGetCapabilities"))?;
+    }
+    let expand = if controller.contains(&ControllerRpc::ExpandVolume) {
+        Some(Expander::Controller)
+    } else {
+        node_expands(driver)
+            .await
+            .map_err(failed("NodeGetCapabilities"))?
+            .then_some(Expander::NodeOnly)
+    };
+    let single_node_modes = if controller.contains(&ControllerRpc::SingleNodeMultiWriter) {
+        SingleNodeModes::SingleAndMultiWriter
+    } else {
+        SingleNodeModes::Writer
+    };
+    let modify = controller.contains(&ControllerRpc::ModifyVolume);
+    Ok(Description { name, offer: Offer { modify, expand, single_node_modes } })
+}
+
+/// A plugin that runs as a controller alone refuses the question, not always as UNIMPLEMENTED.
+async fn node_expands(driver: &impl Introspect) -> Result<bool, Failure> {
+    match driver.node_rpcs().await {
+        Ok(rpcs) => Ok(rpcs.contains(&NodeRpc::ExpandVolume)),
+        Err(failure) if failure.verdict(Kind::Expand) == Verdict::MaybeRunning => Err(failure),
+        Err(failure) => {
+            if failure.code != Code::Unimplemented {
+                tracing::warn!(code = %failure.code, "NodeGetCapabilities failed; taking that as no capabilities");
+            }
+            Ok(false)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decide::outcome::Origin;
+
+    fn ready_driver(controller: Option<Vec<ControllerRpc>>) -> MockIntrospect {
+        let mut driver = MockIntrospect::new();
+        driver.expect_is_ready().return_const(Ok(true));
+        driver.expect_name().return_const(Ok("disk.example.com".to_owned()));
+        let services = Vec::from_iter(controller.as_ref().map(|_| Service::ControllerService));
+        driver.expect_services().return_const(Ok(services));
+        if let Some(rpcs) = controller {
+            driver.expect_controller_rpcs().once().return_const(Ok(rpcs));
+        }
+        driver
+    }
+
+    #[tokio::test]
+    async fn a_driver_that_is_not_ready_is_asked_nothing_else() {
+        let mut driver = MockIntrospect::new();
+        driver.expect_is_ready().once().return_const(Ok(false));
+        assert!(matches!(describe(&driver).await, Err(Undescribed::NotReady)));
+    }
+
+    #[tokio::test]
+    async fn a_controller_that_expands_is_not_asked_about_nodes() {
+        let rpcs = vec![ControllerRpc::ExpandVolume, ControllerRpc::SingleNodeMultiWriter];
+        let offer = describe(&ready_driver(Some(rpcs))).await.unwrap().offer;
+        let single_node_modes = SingleNodeModes::SingleAndMultiWriter;
+        assert_eq!(
+            offer,
+            Offer { modify: false, expand: Some(Expander::Controller), single_node_modes }
+        );
+    }
+
+    #[tokio::test]
+    async fn a_plugin_with_no_controller_can_still_expand_on_the_node() {
+        let mut driver = ready_driver(None);
+        driver.expect_node_rpcs().return_const(Ok(vec![NodeRpc::ExpandVolume]));
+        assert_eq!(describe(&driver).await.unwrap().offer.expand, Some(Expander::NodeOnly));
+    }
+
+    #[tokio::test]
+    async fn only_a_definite_refusal_means_no_node_capabilities() {
+        for (code, is_described) in
+            [(Code::Unimplemented, true), (Code::Internal, true), (Code::Unavailable, false)]
+        {
+            let mut driver = ready_driver(Some(vec![ControllerRpc::ModifyVolume]));
+            driver.expect_node_rpcs().return_const(Err(Failure {
+                code,
+                origin: Origin::Driver,
+                message: "no".into(),
+            }));
+            let offer = describe(&driver).await.ok().map(|description| description.offer);
+            assert_eq!(
+                offer,
+                is_described.then_some(Offer { modify: true, ..Offer::default() }),
+                "{code}"
+            );
+        }
+    }
+}

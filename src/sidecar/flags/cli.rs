@@ -1,0 +1,139 @@
+//! The flags as they are typed. Names and defaults are external-resizer's.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use clap::{Arg, ArgAction, Parser, value_parser};
+
+use super::values::{self, Gates};
+use crate::csi::Address;
+use crate::duration;
+use crate::sidecar::logging::LogFormat;
+
+const ELECTION: &str = "Leader election";
+const OBSERVING: &str = "Logs, health and metrics";
+
+/// A Kubernetes CSI sidecar that modifies and expands volumes.
+///
+/// Flags follow Go: one dash or two, and -flag=value or -flag value. A switch is turned off with
+/// -flag=false. Durations look like 500ms or 1m50s.
+#[derive(Parser)]
+#[command(name = "csi-modifier", version, no_binary_name = true, args_override_self = true)]
+#[command(mut_args = as_go_switch, args = without_effect())]
+pub struct Cli {
+    /// The driver's socket, as a path or a unix:// URL
+    #[arg(long, default_value = "/run/csi/socket")]
+    pub csi_address: Address,
+    /// A kubeconfig, for running outside a cluster
+    #[arg(long)]
+    pub kubeconfig: Option<String>,
+    /// The API server's URL; overrides the kubeconfig's
+    #[arg(long)]
+    pub master: Option<String>,
+    /// The deadline of each driver call
+    #[arg(long, default_value = "10s", value_parser = duration::parse_positive)]
+    pub timeout: Duration,
+    /// The most calls in flight, of each kind
+    #[arg(long, default_value_t = 10, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    pub workers: u32,
+    /// The wait after a first failure; it doubles with each further one
+    #[arg(long, default_value = "1s", value_parser = duration::parse_positive)]
+    pub retry_interval_start: Duration,
+    /// The longest wait, and the interval at which an infeasible request is retried
+    #[arg(long, default_value = "5m", value_parser = duration::parse_positive)]
+    pub retry_interval_max: Duration,
+    /// How often every cached claim is looked at again; 0 for never
+    #[arg(long, default_value = "10m", value_parser = duration::parse)]
+    pub resync_period: Duration,
+    /// The most API requests a second [default: no limit]
+    #[arg(long, value_parser = values::rate)]
+    pub kube_api_qps: Option<f64>,
+    /// How many API requests may go at once under --kube-api-qps
+    #[arg(long, default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
+    pub kube_api_burst: u32,
+    /// Add the names of the claim and the volume to a modification's parameters
+    #[arg(long)]
+    pub extra_modify_metadata: bool,
+    /// After FAILED_PRECONDITION, expand again only once no pod uses the claim
+    #[arg(long, default_value = "true")]
+    pub handle_volume_inuse_error: bool,
+    /// Keep a failed change's class charged until a call succeeds, forward or back
+    #[arg(long)]
+    pub strict_quota: bool,
+    /// Send at most one call of any kind per volume at a time
+    #[arg(long)]
+    pub serialize_volume_operations: bool,
+    /// Expand volumes; turn it off to run beside an external-resizer that does
+    #[arg(long, default_value = "true")]
+    pub expand: bool,
+    /// Name=false,... for VolumeAttributesClass, RecoverVolumeExpansionFailure, AnnotateFsResize
+    /// and ReleaseLeaderElectionOnExit, which are all on
+    #[arg(long, value_parser = values::gates)]
+    pub feature_gates: Vec<Gates>,
+
+    /// Act only while holding a Lease
+    #[arg(long, help_heading = ELECTION)]
+    pub leader_election: bool,
+    /// The Lease's namespace [default: the pod's]
+    #[arg(long, help_heading = ELECTION)]
+    pub leader_election_namespace: Option<String>,
+    /// The Lease's name [default: external-resizer-DRIVER, or csi-modifier-DRIVER without --expand]
+    #[arg(long, help_heading = ELECTION)]
+    pub leader_election_lease_name: Option<String>,
+    /// How long others wait for a Lease that is not renewed
+    #[arg(long, help_heading = ELECTION, default_value = "15s", value_parser = duration::parse_positive)]
+    pub leader_election_lease_duration: Duration,
+    /// How long after its last renewal a leader gives up
+    #[arg(long, help_heading = ELECTION, default_value = "10s", value_parser = duration::parse_positive)]
+    pub leader_election_renew_deadline: Duration,
+    /// How often the Lease is renewed
+    #[arg(long, help_heading = ELECTION, default_value = "5s", value_parser = duration::parse_positive)]
+    pub leader_election_retry_period: Duration,
+    /// Labels for the Lease, as key:value,key:value
+    #[arg(long, help_heading = ELECTION, value_parser = values::labels)]
+    pub leader_election_labels: Option<BTreeMap<String, String>>,
+
+    /// Where to serve health and metrics, such as :8080 [default: nowhere]
+    #[arg(long, help_heading = OBSERVING)]
+    pub http_endpoint: Option<String>,
+    /// The old name of --http-endpoint
+    #[arg(long, help_heading = OBSERVING)]
+    pub metrics_address: Option<String>,
+    /// The path of the metrics
+    #[arg(long, help_heading = OBSERVING, default_value = "/metrics", value_parser = values::url_path)]
+    pub metrics_path: String,
+    /// Verbosity; from 4 on, each step is logged
+    #[arg(long, help_heading = OBSERVING, default_value_t = 0)]
+    pub v: u32,
+    /// The format of log lines
+    #[arg(long, help_heading = OBSERVING, default_value = "text")]
+    pub logging_format: LogFormat,
+}
+
+/// Go's switches take a value, but only after `=`.
+fn as_go_switch(arg: Arg) -> Arg {
+    if !matches!(arg.get_action(), ArgAction::SetTrue) {
+        return arg;
+    }
+    let arg = if arg.get_default_values().is_empty() { arg.default_value("false") } else { arg };
+    arg.action(ArgAction::Set)
+        .num_args(0..=1)
+        .require_equals(true)
+        .default_missing_value("true")
+        .value_name("BOOL")
+        .value_parser(values::boolean)
+}
+
+/// Flags that tune Go's runtime or its logger. Existing manifests pass them.
+fn without_effect() -> impl Iterator<Item = Arg> {
+    let flag = |name: &'static str| Arg::new(name).long(name).hide(true);
+    let switches = ["automaxprocs", "log-json-split-stream", "log-text-split-stream"];
+    let valued = [
+        "vmodule",
+        "log-flush-frequency",
+        "log-json-info-buffer-size",
+        "log-text-info-buffer-size",
+    ];
+    let switches = switches.map(|name| as_go_switch(flag(name).action(ArgAction::SetTrue)));
+    switches.into_iter().chain(valued.map(flag))
+}

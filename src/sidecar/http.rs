@@ -1,0 +1,96 @@
+//! Serves health and metrics.
+
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpListener;
+
+use super::flags::{Endpoint, ListenAddress};
+use super::health::{Health, Report};
+use super::metrics::Metrics;
+
+struct Pages {
+    metrics_path: String,
+    metrics: Arc<Metrics>,
+    health: Arc<Health>,
+}
+
+/// Binds the address. The future that comes back does the serving.
+pub async fn listen(
+    endpoint: &Endpoint,
+    metrics: Arc<Metrics>,
+    health: Arc<Health>,
+) -> anyhow::Result<impl Future<Output = Infallible> + use<>> {
+    let listener = bind(&endpoint.address)
+        .await
+        .with_context(|| format!("cannot listen on {}", endpoint.address))?;
+    tracing::info!(address = %listener.local_addr()?, "Serving health and metrics");
+    Ok(serve(
+        listener,
+        Arc::new(Pages { metrics_path: endpoint.metrics_path.clone(), metrics, health }),
+    ))
+}
+
+async fn bind(address: &ListenAddress) -> std::io::Result<TcpListener> {
+    match &address.host {
+        Some(host) => TcpListener::bind((host.as_str(), address.port)).await,
+        // As in Go: both families, unless the host has no IPv6.
+        None => match TcpListener::bind((Ipv6Addr::UNSPECIFIED, address.port)).await {
+            Err(_) => TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port)).await,
+            bound => bound,
+        },
+    }
+}
+
+async fn serve(listener: TcpListener, pages: Arc<Pages>) -> Infallible {
+    loop {
+        let Ok((socket, _)) = listener.accept().await else {
+            // Most likely out of descriptors, which only time mends.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let pages = pages.clone();
+        let answer = service_fn(move |request| {
+            std::future::ready(Ok::<_, Infallible>(pages.answer(&request)))
+        });
+        // With a timer, hyper closes a connection that sends no request.
+        tokio::spawn(
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .serve_connection(TokioIo::new(socket), answer),
+        );
+    }
+}
+
+impl Pages {
+    fn answer(&self, request: &Request<Incoming>) -> Response<String> {
+        let judged = |report: Report, failure| {
+            (if report.is_ok { StatusCode::OK } else { failure }, report.text)
+        };
+        let (status, text) = match request.uri().path() {
+            _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
+                (StatusCode::METHOD_NOT_ALLOWED, "only GET is served\n".into())
+            }
+            path if path == self.metrics_path => (StatusCode::OK, self.metrics.page()),
+            "/healthz" | "/healthz/leader-election" => {
+                judged(self.health.leadership(), StatusCode::INTERNAL_SERVER_ERROR)
+            }
+            "/readyz" => judged(self.health.readiness(), StatusCode::SERVICE_UNAVAILABLE),
+            _ => (StatusCode::NOT_FOUND, "not found\n".into()),
+        };
+        let mut response = Response::new(text);
+        *response.status_mut() = status;
+        let plain_text = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
+        response.headers_mut().insert(CONTENT_TYPE, plain_text);
+        response
+    }
+}
