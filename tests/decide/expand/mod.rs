@@ -1,0 +1,6 @@
+//! Growing a claim.
+
+mod access;
+mod joint;
+mod sizes;
+mod steps;

@@ -1,0 +1,239 @@
+//! Scenarios in a line each: after every step the sidecar does all that it can.
+
+use std::time::Duration;
+
+use super::kubelet::Kubelet;
+use super::object::Fate;
+use super::{Harness, Setting, failure, gi};
+use crate::decide::claim::{Claim, Modification};
+use crate::decide::condition::{Condition, ConditionType};
+use crate::decide::effect::{Call, EventReason, Goal, Notice, Object, Reply, Request, Step, Wait};
+use crate::decide::outcome::{Code, Failure, Kind, Origin};
+use crate::decide::situation::{Quota, Rules};
+use crate::decide::step::{Memory, Plan};
+
+/// Past the slow interval, and so past every backoff.
+pub const A_LONG_TIME: u64 = 302;
+
+pub struct Scenario {
+    pub harness: Harness,
+    pub calls: Vec<Call>,
+    pub events: Vec<Notice>,
+    effects: Vec<&'static str>,
+    /// A request of this name, and what becomes of the next one.
+    mishap: Option<(&'static str, Fate)>,
+}
+
+impl Scenario {
+    pub fn new(class: Option<&str>) -> Self {
+        let harness = Harness::new(class);
+        Self { harness, calls: Vec::new(), events: Vec::new(), effects: Vec::new(), mishap: None }
+    }
+
+    pub fn strict(class: Option<&str>) -> Self {
+        Self::new(class).with(|rules| rules.quota = Quota::Strict)
+    }
+
+    pub fn with(mut self, change: impl FnOnce(&mut Rules)) -> Self {
+        change(&mut self.harness.setting.rules);
+        self
+    }
+
+    pub fn plan(&mut self) -> Plan {
+        let plan = self.harness.plan(Memory::plan);
+        self.events.extend(plan.notices.clone());
+        let memory = self.harness.memory.clone();
+        let again = self.harness.plan(Memory::plan);
+        assert_eq!(again, Plan { notices: Vec::new(), ..plan.clone() }, "planning twice differs");
+        assert_eq!(self.harness.memory, memory, "planning twice changes the memory");
+        plan
+    }
+
+    pub fn run(&mut self) -> &mut Self {
+        for _ in 0..50 {
+            let plan = self.plan();
+            let Some(kind) = plan.first(|_| true) else { return self };
+            match plan.steps[kind].clone() {
+                Step::Ask(request) => self.request(kind, request),
+                Step::Call(call) => {
+                    self.effects.push("call");
+                    self.events.push(self.harness.call(&call));
+                    self.calls.push(call);
+                }
+                idle => panic!("{idle:?} is no effect"),
+            }
+        }
+        panic!("the sidecar spins: {:?}", self.effects);
+    }
+
+    fn request(&mut self, kind: Kind, request: Request) {
+        let name = match request {
+            Request::WriteClaim { .. } => "claim",
+            Request::WriteVolume(_) => "volume",
+            Request::Read(_) => "read",
+            Request::ReadSecret(_) => "secret",
+        };
+        self.effects.push(name);
+        let fate =
+            self.mishap.take_if(|(of, _)| *of == name).map_or(Fate::Served, |(_, fate)| fate);
+        self.events.extend(self.harness.request(kind, request, fate));
+    }
+
+    /// `request` is named as in [`Self::effects`].
+    pub fn next(&mut self, request: &'static str, fate: Fate) -> &mut Self {
+        self.mishap = Some((request, fate));
+        self
+    }
+
+    pub fn catch_up(&mut self) -> &mut Self {
+        self.harness.catch_up(Object::Claim);
+        self.harness.catch_up(Object::Volume);
+        self.run()
+    }
+
+    pub fn edit(&mut self, change: impl FnOnce(&mut Claim)) -> &mut Self {
+        self.harness.claim.edit(change);
+        self.catch_up()
+    }
+
+    pub fn set(&mut self, change: impl FnOnce(&mut Setting)) -> &mut Self {
+        change(&mut self.harness.setting);
+        self.run()
+    }
+
+    pub fn ask(&mut self, class: &str) -> &mut Self {
+        self.edit(|claim| claim.spec = Some(class.into()))
+    }
+
+    pub fn withdraw(&mut self) -> &mut Self {
+        self.edit(|claim| claim.spec = None)
+    }
+
+    pub fn ask_gi(&mut self, size: u64) -> &mut Self {
+        self.edit(|claim| claim.request = gi(size))
+    }
+
+    pub fn retry(&mut self, value: &str) -> &mut Self {
+        self.edit(|claim| claim.retry = Some(value.into()))
+    }
+
+    pub fn delete_class(&mut self, name: &str) -> &mut Self {
+        self.set(|setting| _ = setting.classes.as_mut().unwrap().remove(name))
+    }
+
+    pub fn kubelet(&mut self, step: Kubelet) -> &mut Self {
+        step.act(&mut self.harness);
+        self.catch_up()
+    }
+
+    pub fn answer(&mut self, kind: Kind, result: Result<Reply, Failure>) -> &mut Self {
+        self.events.extend(self.harness.answer(kind, result));
+        self.run()
+    }
+
+    fn only_call(&self) -> Kind {
+        match (&self.harness.flights.modify, &self.harness.flights.expand) {
+            (Some(_), None) => Kind::Modify,
+            (None, Some(_)) => Kind::Expand,
+            other => panic!("not one call is in flight: {other:?}"),
+        }
+    }
+
+    pub fn reply(&mut self, reply: Reply) -> &mut Self {
+        self.answer(self.only_call(), Ok(reply))
+    }
+
+    pub fn succeed(&mut self) -> &mut Self {
+        match self.harness.flights[self.only_call()].as_ref().map(|flight| &flight.goal) {
+            Some(&Goal::Size(size)) => self.reply(Reply::Expanded(size)),
+            _ => self.reply(Reply::Modified),
+        }
+    }
+
+    pub fn fail(&mut self, code: Code) -> &mut Self {
+        self.answer(self.only_call(), Err(failure(code, Origin::Driver)))
+    }
+
+    pub fn time_out(&mut self) -> &mut Self {
+        self.answer(self.only_call(), Err(failure(Code::DeadlineExceeded, Origin::Local)))
+    }
+
+    pub fn pass(&mut self, seconds: u64) -> &mut Self {
+        self.set(|Setting { now, .. }| {
+            now.steady = now.steady + Duration::from_secs(seconds);
+            now.wall.0 += seconds as i64;
+        })
+    }
+
+    pub fn later(&mut self) -> &mut Self {
+        self.pass(A_LONG_TIME)
+    }
+
+    pub fn restart(&mut self) -> &mut Self {
+        self.harness.restart();
+        self.catch_up()
+    }
+
+    pub fn claim(&self) -> &Claim {
+        &self.harness.claim.stored
+    }
+
+    /// As "InProgress b, current a".
+    pub fn status(&self) -> String {
+        let status = match &self.claim().modification {
+            Modification::Pending(Some(target)) => format!("Pending {target}"),
+            Modification::Pending(None) => "Pending".to_owned(),
+            Modification::InProgress(target) => format!("InProgress {target}"),
+            Modification::Infeasible(target) => format!("Infeasible {target}"),
+            other => format!("{other:?}"),
+        };
+        self.claim()
+            .current
+            .iter()
+            .fold(status, |status, class| format!("{status}, current {class}"))
+    }
+
+    /// As "ModifyingVolume/Applying Resizing".
+    pub fn conditions(&self) -> String {
+        let spell =
+            |c: &Condition| format!("{:?}/{}", c.kind, c.reason).trim_end_matches('/').to_owned();
+        self.claim().conditions.iter().map(spell).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn condition(&self, kind: ConditionType) -> Condition {
+        self.claim().conditions.get(kind).expect("the condition").clone()
+    }
+
+    /// What every call so far carried, as "a b 2Gi".
+    pub fn sent(&self) -> String {
+        let carried = |call: &Call| match call {
+            Call::Modify { class, .. } => class.parameters["tier"].clone(),
+            Call::Expand { size, .. } => size.to_string(),
+        };
+        self.calls.iter().map(carried).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The effects since the last look, as "secret claim call volume read".
+    pub fn effects(&mut self) -> String {
+        std::mem::take(&mut self.effects).join(" ")
+    }
+
+    /// Makes the next look at effects and events start here.
+    pub fn mark(&mut self) -> &mut Self {
+        self.effects.clear();
+        self.events.clear();
+        self
+    }
+
+    pub fn event_reasons(&self) -> Vec<EventReason> {
+        self.events.iter().map(|event| event.reason).collect()
+    }
+
+    /// Milliseconds until the timer that this kind waits for.
+    pub fn due_in(&mut self, kind: Kind) -> u64 {
+        match self.plan().steps[kind] {
+            Step::Wait(Wait::Until(due)) => due.0 - self.harness.setting.now.steady.0,
+            ref other => panic!("{other:?} is no timer"),
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Changing a claim's class.
+
+mod conditions;
+mod rows;
+mod strict;
+mod writes;

@@ -1,0 +1,126 @@
+//! Backoff, and what may cut a wait short.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::decide::outcome::Code::{Internal, InvalidArgument, Unavailable, Unimplemented};
+use crate::decide::outcome::Kind;
+use crate::decide::retry::Schedule;
+use crate::harness::scenario::Scenario;
+
+/// A scenario for each kind, with its first call in flight.
+fn both_kinds() -> [(Kind, Scenario); 2] {
+    let [mut modify, mut expand] = [None; 2].map(Scenario::new);
+    modify.ask("a");
+    expand.ask_gi(2);
+    [(Kind::Modify, modify), (Kind::Expand, expand)]
+}
+
+#[test]
+fn a_delay_is_within_a_tenth_of_its_doubling_and_never_past_the_maximum() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..2000 {
+        let mut length = || Duration::from_micros(rng.u64(1..1000) * 10_u64.pow(rng.u32(0..10)));
+        let schedule = Schedule { start: length(), max: length() };
+        let earlier = if rng.bool() { rng.u32(0..40) } else { rng.u32(..) };
+        let delay = schedule.delay(earlier, rng.u64(..));
+        let doubled = schedule.start.as_secs_f64() * 2_f64.powf(earlier.into());
+        let ratio = delay.as_secs_f64() / doubled.min(schedule.max.as_secs_f64());
+        assert!(delay <= schedule.max, "{schedule:?} {earlier}: {delay:?}");
+        assert!((0.899..1.101).contains(&ratio), "{schedule:?} {earlier}: {delay:?}");
+    }
+}
+
+#[test]
+fn failures_double_the_wait_and_never_end_the_retries() {
+    for (kind, mut s) in both_kinds() {
+        for earlier in 0..80 {
+            let plain = (1000_u64 << earlier.min(20)).min(300_000);
+            let wait = s.fail(Internal).due_in(kind);
+            assert!(wait.abs_diff(plain) <= plain / 10 && wait <= 300_000, "{earlier}: {wait}");
+            s.later();
+        }
+    }
+}
+
+#[test]
+fn claims_that_fail_together_drift_apart() {
+    let wait = |number: u8| {
+        let mut s = Scenario::new(None);
+        s.harness.volume.edit(|pv| pv.view.claim_uid = None);
+        s.edit(|claim| claim.uid = number.to_string().as_str().into());
+        s.ask("a").fail(Internal).due_in(Kind::Modify)
+    };
+    assert!((0..20).map(wait).collect::<BTreeSet<_>>().len() > 10);
+}
+
+#[test]
+fn neither_unrelated_edits_nor_a_request_behind_a_pin_cut_a_wait_short() {
+    let mut s = Scenario::new(None);
+    let wait = s.ask("a").fail(Unavailable).due_in(Kind::Modify);
+    assert_eq!(s.ask_gi(2).succeed().due_in(Kind::Modify), wait);
+    assert_eq!(s.ask("b").withdraw().due_in(Kind::Modify), wait);
+}
+
+#[test]
+fn a_changed_spec_on_a_free_claim_ends_the_wait_and_resets_the_backoff() {
+    for change in [Scenario::withdraw, |s| s.ask("b")] as [fn(&mut Scenario) -> &mut Scenario; 2] {
+        let mut s = Scenario::new(None);
+        s.ask("a").fail(Internal).later().fail(Internal).later().fail(Internal);
+        assert!(change(&mut s).fail(Internal).due_in(Kind::Modify) <= 1100);
+    }
+}
+
+#[test]
+fn unimplemented_is_retried_only_on_a_new_connection() {
+    for (_, mut s) in both_kinds() {
+        assert_eq!(s.fail(Unimplemented).later().later().calls.len(), 1);
+        s.harness.memory.driver_reconnected();
+        assert_eq!(s.run().calls.len(), 2);
+    }
+}
+
+#[test]
+fn a_new_connection_ends_a_backoff_but_not_the_slow_interval() {
+    for (code, calls) in [(Unavailable, 2), (InvalidArgument, 1)] {
+        for (_, mut s) in both_kinds() {
+            s.fail(code).harness.memory.driver_reconnected();
+            assert_eq!(s.run().calls.len(), calls);
+        }
+    }
+}
+
+#[test]
+fn the_retry_annotation_skips_one_wait_for_each_value() {
+    for code in [Unavailable, Internal, InvalidArgument, Unimplemented] {
+        for (kind, mut s) in both_kinds() {
+            assert_eq!(s.fail(code).retry("1").calls.len(), 2, "{kind:?} {code}");
+            assert_eq!(s.claim().retry, None, "it is acknowledged");
+            assert_eq!(s.fail(code).calls.len(), 2, "{kind:?} {code}");
+            assert_eq!(s.retry("2").calls.len(), 3, "{kind:?} {code}");
+        }
+    }
+}
+
+#[test]
+fn the_retry_annotation_is_honoured_by_the_next_leader() {
+    for (_, mut s) in both_kinds() {
+        s.fail(InvalidArgument).harness.claim.edit(|claim| claim.retry = Some("1".into()));
+        assert_eq!(s.restart().calls.len(), 2);
+        assert_eq!(s.fail(InvalidArgument).restart().calls.len(), 2);
+    }
+}
+
+#[test]
+fn the_retry_annotation_during_a_call_skips_the_wait_after_it() {
+    for (_, mut s) in both_kinds() {
+        assert_eq!(s.retry("1").calls.len(), 1);
+        assert_eq!(s.fail(Internal).fail(Internal).calls.len(), 2);
+    }
+}
+
+#[test]
+fn the_retry_annotation_never_lifts_a_pin() {
+    assert_eq!(Scenario::new(None).ask("a").time_out().ask("b").retry("1").sent(), "a a");
+    assert_eq!(Scenario::new(None).ask_gi(4).time_out().ask_gi(2).retry("1").sent(), "4Gi 4Gi");
+}
