@@ -2,6 +2,7 @@
 //!
 //! The programs are the product. This library offers their entry points and nothing else.
 
+pub mod admin;
 mod cluster;
 mod csi;
 mod decide;
