@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use super::programs::KUBERNETES;
-use super::{check, demo, mock, up};
+use super::{check, demo, mock, sidecar, up};
 use crate::text::printable;
 
 /// The exit code of a command that could not do its job.
@@ -34,6 +34,11 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    // The sidecar has its own flag syntax and its own runtime, so clap and ours stay out of it.
+    let mut args = std::env::args_os().skip(1);
+    if args.next().is_some_and(|first| first == sidecar::SUBCOMMAND) {
+        return crate::sidecar::main(args.collect());
+    }
     // This fails only if a provider is installed already.
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no cmake")]
     let _ = rustls::crypto::ring::default_provider().install_default();

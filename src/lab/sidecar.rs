@@ -11,6 +11,9 @@ use anyhow::{Context, Result, ensure};
 use super::plane::{Account, Plane};
 use super::sandbox::Process;
 
+/// The hidden subcommand with which `csi-lab` becomes the sidecar.
+pub(super) const SUBCOMMAND: &str = "sidecar";
+
 /// What would send a sidecar's loopback requests elsewhere.
 const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
 
@@ -33,7 +36,7 @@ impl Sidecar {
 
     /// The sidecar's code as linked into the running `csi-lab`, so it is never missing or stale.
     pub fn built_in() -> Result<Self> {
-        Ok(Self { subcommand: Some("sidecar"), ..Self::at(env::current_exe()?) })
+        Ok(Self { subcommand: Some(SUBCOMMAND), ..Self::at(env::current_exe()?) })
     }
 
     /// The `csi-modifier` beside the running program, for when the real binary matters.
