@@ -36,7 +36,8 @@ async fn show(args: Args) -> Result<ExitCode> {
     let sidecar = stack.start_sidecar(&args.sidecar.sidecar(&SIDECAR_FLAGS)?, &socket).await?;
     say!("Kubernetes {} is up, with the mock plugin and the sidecar.", stack.plane.version());
     say!("Lines marked spec, status and size come from a watch of the API server.");
-    let stage = Stage { fixtures: &stack.fixtures, plugin: &plugin };
+    let can_unset_class = stack.plane.class_version() == "v1";
+    let stage = Stage { fixtures: &stack.fixtures, plugin: &plugin, can_unset_class };
     let played = tokio::select! {
         error = stack.broken(&sidecar) => return Err(error),
         played = stage.play() => played,

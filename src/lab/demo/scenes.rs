@@ -33,6 +33,8 @@ rules:
 pub struct Stage<'a> {
     pub fixtures: &'a Fixtures,
     pub plugin: &'a Plugin,
+    /// Whether the API server lets a claim go back to having no class.
+    pub can_unset_class: bool,
 }
 
 impl<'a> Stage<'a> {
@@ -86,8 +88,13 @@ impl<'a> Stage<'a> {
         self.show_quota(&timeline).await?;
         self.fixtures.set_class("cache", Some("diamond")).await?;
         until_state(&mut timeline, "Infeasible target=diamond").await?;
-        self.fixtures.set_class("cache", None).await?;
-        until_state(&mut timeline, "Infeasible target=diamond current=- ModifyVolumeError").await?;
+        if self.can_unset_class {
+            self.fixtures.set_class("cache", None).await?;
+            until_state(&mut timeline, "Infeasible target=diamond current=- ModifyVolumeError")
+                .await?;
+        } else {
+            say!("  Before Kubernetes 1.34 a class cannot be unset, so the request stays.");
+        }
         ensure!(self.show_quota(&timeline).await? == 1, "the quota was released");
 
         let other = self.fixtures.bind(&NewClaim::named("other").class("diamond")).await;
