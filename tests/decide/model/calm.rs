@@ -77,9 +77,10 @@ fn has_arrived(state: &State) -> bool {
         (Modification::Pending(Some(_)) | Modification::Infeasible(_), None) => true,
         _ => false,
     };
+    let is_clean = claim.resize == Resize::None && !RESIZE_CONDITIONS.into_iter().any(has);
+    // A node may refuse a surplus that the user no longer asks for. That record is the kubelet's.
     let size_is_done = claim.capacity >= claim.request
-        && claim.resize == Resize::None
-        && !RESIZE_CONDITIONS.into_iter().any(has)
+        && (is_clean || claim.resize == Resize::NodeResizeInfeasible)
         && (volume.pre_resize_capacity.is_none() || claim.capacity < volume.view.capacity);
     state.next.is_at_rest && class_is_done && !has(ModifyingVolume) && size_is_done
 }
