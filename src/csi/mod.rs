@@ -4,6 +4,8 @@ mod address;
 mod connection;
 pub mod proto;
 mod status;
+#[cfg(test)]
+mod tests;
 
 pub use address::Address;
 pub use connection::{Connection, Rpc};

@@ -3,5 +3,7 @@
 mod deploy;
 mod install;
 mod lab;
+mod modify;
+mod operate;
 mod plane;
 pub mod world;

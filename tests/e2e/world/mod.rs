@@ -4,6 +4,7 @@
 //! strip it, and a test says just `a`. A claim's volume id is the claim's name. A test that fails
 //! prints the plugin's calls and the sidecars' logs.
 
+mod barrier;
 mod claims;
 mod replica;
 mod setup;

@@ -68,7 +68,7 @@ impl Setup {
         self
     }
 
-    /// A control plane of its own, which costs seconds. For tests that restart the API server.
+    /// A control plane of its own, which costs seconds, and on which nothing counts quota.
     pub fn private_plane(mut self) -> Self {
         self.private_plane = true;
         self
@@ -87,7 +87,7 @@ impl Setup {
         let name = format!("w{}", WORLDS.fetch_add(1, Ordering::Relaxed));
         let driver = self.driver.unwrap_or(format!("{name}.csi.example.com"));
         let plane = if self.private_plane {
-            Arc::new(Plane::start(FULL_PLANE).await.unwrap())
+            Arc::new(Plane::start(plane::Options { quota: false, ..FULL_PLANE }).await.unwrap())
         } else {
             shared_plane().await
         };
