@@ -7,6 +7,7 @@ mod cluster;
 mod csi;
 mod decide;
 mod duration;
+mod redact;
 pub mod sidecar;
 mod text;
 

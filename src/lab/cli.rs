@@ -39,9 +39,7 @@ pub fn main() -> ExitCode {
     if args.next().is_some_and(|first| first == sidecar::SUBCOMMAND) {
         return crate::sidecar::main(args.collect());
     }
-    // This fails only if a provider is installed already.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no cmake")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::cluster::config::install_tls_provider();
     run(Cli::parse().command).unwrap_or_else(|error| {
         notice!("csi-lab: {}", printable(&format!("{error:#}")));
         ExitCode::from(COULD_NOT_RUN)

@@ -26,7 +26,6 @@ pub mod objects;
 pub mod plane;
 pub mod port;
 pub mod programs;
-mod redact;
 pub mod sandbox;
 pub mod sidecar;
 mod stack;

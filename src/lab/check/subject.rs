@@ -12,7 +12,7 @@ use crate::csi::proto::*;
 use crate::csi::{Connection, Rpc};
 use crate::decide::outcome::{Code, Failure, Kind, Origin, Verdict};
 use crate::lab::mock::Parameters;
-use crate::lab::redact::redact;
+use crate::redact::redact;
 use crate::text::{cut, printable};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);

@@ -12,7 +12,7 @@ use super::record::{Answer, Applied, Call, Request};
 use super::rule::{Method, Rule};
 use super::script::Playback;
 use super::{Code, Options, Script};
-use crate::lab::redact::redact;
+use crate::redact::redact;
 
 pub struct Driver {
     pub options: Options,

@@ -16,8 +16,8 @@ use crate::csi::{Address, Connection};
 use crate::decide::outcome::Failure;
 use crate::decide::quantity::Bytes;
 use crate::lab::fixtures::{Fixtures, NewClaim};
-use crate::lab::redact::redact;
 use crate::lab::{input, objects};
+use crate::redact::redact;
 use crate::text::printable;
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -37,7 +37,7 @@ pub struct VolumeArgs {
     #[arg(long, default_value = "1Gi", value_parser = input::parse_size)]
     size: i64,
     /// A parameter for CreateVolume, as in a StorageClass; repeatable
-    #[arg(long, value_name = "KEY=VALUE", value_parser = pair, conflicts_with = "volume_id")]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = input::parse_pair, conflicts_with = "volume_id")]
     create_parameter: Vec<(String, String)>,
     /// A YAML map of secrets to send with each call
     #[arg(long, value_name = "FILE")]
@@ -54,7 +54,8 @@ pub struct Vendor {
 impl Vendor {
     /// Asks the driver for its name.
     pub async fn meet(address: Address, args: VolumeArgs) -> Result<Self> {
-        let secrets = args.secrets.as_deref().map(read_secrets).transpose()?.unwrap_or_default();
+        let secrets =
+            args.secrets.as_deref().map(input::read_secrets).transpose()?.unwrap_or_default();
         let address = Address::from(path::absolute(address.path())?);
         let info = connect(&address).await?.call(GetPluginInfoRequest {}, GREETING_TIMEOUT).await;
         Ok(Self { name: info.context("GetPluginInfo failed")?.name, address, args, secrets })
@@ -130,16 +131,4 @@ impl Vendor {
 /// Each call gets a new connection, as a vendor may restart the driver between them.
 async fn connect(address: &Address) -> Result<Connection> {
     Connection::open(address).await.with_context(|| format!("no driver answers at {address}"))
-}
-
-fn read_secrets(path: &Path) -> Result<BTreeMap<String, String>> {
-    // The parser's own message could quote a secret.
-    let parse =
-        |text: String| input::parse_yaml(&text).ok().context("expected lines of KEY: VALUE");
-    input::read(path).and_then(parse).with_context(|| format!("secrets {}", path.display()))
-}
-
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    pair.map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
 }

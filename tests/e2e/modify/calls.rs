@@ -122,7 +122,7 @@ async fn secrets_are_read_for_each_call_and_reach_nothing_but_the_driver() {
     assert_eq!(world.until_calls_for("half", 1).await[0].secrets["password"], "other-password");
     world.set_class("c", "a").await;
     let failed = world.until_state("c", &stopped("a", "-", Code::Internal)).await;
-    assert_eq!(message(&failed, "ModifyVolumeError").unwrap(), "bad login [secret]");
+    assert_eq!(message(&failed, "ModifyVolumeError").unwrap(), "bad login ***");
     world.apply(secret("modify", "second-password")).await;
     world.set_class("c", "b").await;
     let calls = world.until_calls_for("c", 2).await;

@@ -90,7 +90,9 @@ async fn a_write_that_quota_refuses_gives_an_event_and_is_retried() {
             .unwrap();
     };
     set_status(json!({"hard": hard})).await;
-    let touch = || world.fixtures.patch_status("c", json!({"accessModes": ["ReadWriteOnce"]}));
+    let (claims, params) = (world.fixtures.claims(), Default::default());
+    let nothing = Patch::Merge(json!({}));
+    let touch = || claims.patch_status("c", &params, &nothing);
     until("admission to see the quota", touch, Result::is_err).await.unwrap_err();
 
     answer(&world, 1, "a", Code::OK).await;
