@@ -1,5 +1,6 @@
 //! The real programs against a real API server, driver socket and RBAC.
 
+mod admin;
 mod deploy;
 mod expand;
 mod install;

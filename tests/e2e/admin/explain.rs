@@ -1,0 +1,112 @@
+use std::fs;
+
+use serde_json::Value;
+
+use super::tool::{NO_RETRIES, REFUSE_BAD, condition, run, tool};
+use crate::world::{NewClaim, World, json};
+
+/// The status of a claim whose last call ended with `code`.
+fn after(is: &str, progress: &str, code: &str) -> Value {
+    let error = (!code.is_empty()).then(|| condition("ModifyVolumeError", code, "why"));
+    let conditions = [condition("ModifyingVolume", progress, "")].into_iter().chain(error);
+    json!({"is": is, "conditions": conditions.collect::<Value>()})
+}
+
+#[tokio::test]
+async fn the_next_step_follows_the_state_machine_in_both_modes() {
+    let world = World::setup().without_sidecar().await;
+    world.classes(&["a", "b", "c"]).await;
+    world.class_with("alien", json!({"driverName": "other.example.com"})).await;
+    let open = |progress, code| after("InProgress", progress, code);
+    let refused = after("Infeasible", "AwaitingRetry", "InvalidArgument");
+    let cases = [
+        (["a", "a", "-"], json!({}), "Nothing", "Nothing"),
+        (["b", "a", "-"], json!({}), "Apply b", "Apply b"),
+        (["ghost", "a", "-"], json!({}), "Blocked ghost", "Blocked ghost"),
+        (["alien", "a", "-"], json!({}), "Blocked alien", "Blocked alien"),
+        (["a", "a", "-"], json!({"is": "Pending"}), "Settle", "Settle"),
+        (["c", "a", "b"], open("Applying", ""), "AwaitAnswer b", "AwaitAnswer b"),
+        (["c", "a", "b"], open("AwaitingOutcome", "Aborted"), "Apply b", "Apply b"),
+        (["c", "a", "b"], open("AwaitingRetry", "Internal"), "Apply c", "Apply b"),
+        (["a", "a", "b"], open("AwaitingRetry", "Internal"), "Apply a", "RollBack a"),
+        (["b", "a", "b"], open("AwaitingRetry", "Unimplemented"), "AwaitDriver b", "AwaitDriver b"),
+        (["b", "a", "b"], open("AwaitingRetry", "SecretUnavailable"), "Blocked b", "Blocked b"),
+        (["b", "a", "b"], open("RollingBack", "Aborted"), "RollBack a", "RollBack a"),
+        (["c", "a", "b"], refused.clone(), "Apply c", "RollBack a"),
+        (["-", "-", "b"], refused, "Nothing", "Nothing"),
+        // As external-resizer writes them.
+        (["c", "a", "b"], open("", "Internal"), "Apply c", "Apply b"),
+        (["c", "a", "b"], open("", "DeadlineExceeded"), "Apply b", "Apply b"),
+        (["ghost", "a", "ghost"], json!({"is": "Pending"}), "Blocked ghost", "Blocked ghost"),
+    ];
+    for (number, (classes, status, flexible, strict)) in cases.into_iter().enumerate() {
+        world.staged(&format!("c{number}"), classes, status.clone()).await;
+        for (flag, expected) in [("", flexible), ("--strict-quota", strict)] {
+            let next =
+                &world.vac(&format!("explain c{number} -o json {flag}")).await.json()["next"];
+            let words = [&next["action"], &next["class"]].map(|word| word.as_str().unwrap_or(""));
+            assert_eq!(words.join(" ").trim(), expected, "{classes:?} {status} {flag}: {next}");
+        }
+    }
+    world
+        .vac("explain c6")
+        .await
+        .says("is pinned")
+        .says("Class c is queued")
+        .says("reset c6 --force");
+    world.vac("explain c14").await.says("looks like external-resizer's");
+
+    world.fixtures.create_claim(&NewClaim::named("lost")).await.unwrap();
+    world.set_size("lost", "3Gi").await;
+    world.vac("explain lost").await.says("volume lost does not exist").says("from 1Gi to 3Gi");
+}
+
+#[tokio::test]
+async fn the_ways_out_work_when_pasted() {
+    let world = World::setup().script(REFUSE_BAD).args(&NO_RETRIES).start().await;
+    world.classes(&["a", "bad", "other"]).await;
+    world.quota("bad", 5).await;
+    world.claim_at("old", "a").await;
+    world.claim("new").await;
+    world.refuse("old").await;
+    world.refuse("new").await;
+    let told = world.vac("explain pvc/old --retry-interval-max 1h").await.exits(0);
+    told.says("The driver refused class bad.\nInvalidArgument: no such tier")
+        .says("and then every 60m")
+        .says("a, as current, in no quota\nbad, as requested and target, in quota bad")
+        .says("`kubectl vac set`: other");
+
+    // Nothing but the command's own flags leads to the claim.
+    let file = world.plane.sandbox().new_path("it's a $file", "json");
+    let mut config: Value = fs::read_to_string(world.plane.kubeconfig()).unwrap().parse().unwrap();
+    config["current-context"] = "".into();
+    fs::write(&file, config.to_string()).unwrap();
+    let way = async |claim: &str, kind: &str| {
+        let mut command = tool();
+        command.args(["explain", claim, "-ojson", "--context=csi-lab", "-n", world.namespace()]);
+        command.arg("--kubeconfig").arg(&file);
+        let ways = run(command).await.json()["waysOut"].take();
+        let way = ways.as_array().unwrap().iter().find(|way| way["kind"] == kind)?;
+        Some(way["command"].as_str().unwrap().to_owned())
+    };
+
+    assert_eq!(way("old", "Withdraw").await, None, "the API server would refuse it");
+    world.paste(&way("old", "Events").await.unwrap()).await.exits(0);
+    world.paste(&way("old", "Retry").await.unwrap()).await.exits(0);
+    world.until_calls(3).await;
+    world.paste(&way("old", "GoBack").await.unwrap()).await.exits(0);
+    world.until_state("old", "Settled current=a").await;
+
+    if world.plane.class_version() == "v1beta1" {
+        assert_eq!(way("new", "Withdraw").await, None);
+        world.fixtures.set_class("new", None).await.expect_err("this version keeps a class");
+        return;
+    }
+    world.paste(&way("new", "Withdraw").await.unwrap()).await.exits(0);
+    world
+        .until_state("new", "Infeasible target=bad current=- ModifyVolumeError:InvalidArgument")
+        .await;
+    assert_eq!(way("new", "Retry").await, None);
+    world.paste(&(way("new", "Reset").await.unwrap() + " --yes")).await.exits(0);
+    world.until_quota_used("bad", 0).await;
+}
