@@ -46,6 +46,10 @@ impl Sidecar {
         Ok(Self::at(program))
     }
 
+    pub fn program(&self) -> &Path {
+        &self.program
+    }
+
     /// Adds flags. As in Go, a later one overrides an earlier one.
     pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.args.extend(args.into_iter().map(Into::into));

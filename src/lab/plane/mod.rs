@@ -134,6 +134,11 @@ impl Plane {
         self.site.api_address
     }
 
+    /// Where etcd serves plain HTTP.
+    pub fn etcd_address(&self) -> SocketAddr {
+        self.site.etcd_address
+    }
+
     /// The certificate that the API server's is signed by.
     pub fn authority(&self) -> &Path {
         &self.site.credentials.authority
