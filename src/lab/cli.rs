@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use super::programs::KUBERNETES;
-use super::{check, demo, mock, sidecar, up};
+use super::{bench, check, demo, mock, sidecar, up};
 use crate::text::printable;
 
 /// The exit code of a command that could not do its job.
@@ -31,6 +31,8 @@ enum Command {
     Mock(mock::Args),
     /// Test a driver against the contract that the sidecar relies on
     Check(check::Args),
+    /// Measure the sidecar, and a peer beside it, on a full control plane
+    Bench(bench::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -55,6 +57,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Install => install().await,
             Command::Mock(args) => mock::run(args).await,
             Command::Check(args) => check::run(args).await,
+            Command::Bench(args) => bench::run(args).await,
         }
     });
     // A blocking task, such as a wait for another process's install, must not hold up the exit.

@@ -16,11 +16,13 @@ macro_rules! say {
     }};
 }
 
+mod bench;
 mod check;
 mod cli;
 mod demo;
 pub mod fixtures;
 mod input;
+mod load;
 pub mod mock;
 pub mod objects;
 pub mod plane;

@@ -1,6 +1,7 @@
 //! The real programs against a real API server, driver socket and RBAC.
 
 mod admin;
+mod bench;
 mod deploy;
 mod expand;
 mod install;

@@ -1,0 +1,195 @@
+//! Fills the control plane. The API server makes one claim, volume and pod, and numbered copies of
+//! those go straight into etcd, which takes seconds where the API would take many minutes.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use http::header::CONTENT_TYPE;
+use k8s_openapi::ByteString;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::cluster::client::Client;
+use crate::cluster::request::{ApiRequest, Resource, Verb};
+use crate::cluster::watch::{Collection, Freshness, List};
+use crate::cluster::{config, wire};
+use crate::decide::claim::Key;
+use crate::lab::fixtures::Fixtures;
+use crate::lab::objects::apply;
+use crate::lab::plane::Plane;
+
+/// What stands in `originals.yaml` for the digits of a claim's number, and of its namespace's.
+const NUMBER: &str = "xxxxxxx";
+const TEAM: &str = "yyyyy";
+pub const ORIGINAL_NAMESPACE: &str = "team-yyyyy";
+
+const CLAIMS_PER_NAMESPACE: u32 = 500;
+/// etcd takes at most 128.
+const PUTS_PER_TRANSACTION: usize = 100;
+
+/// Claims and volumes are listed in the order of their numbers.
+pub fn claim_key(number: u32) -> Key {
+    Key { namespace: namespace(number).into(), name: format!("data-{number:07}").into() }
+}
+
+pub fn volume_id(number: u32) -> String {
+    format!("vol-0a1b2c3d4e{number:07}")
+}
+
+fn namespace(number: u32) -> String {
+    format!("team-{:05}", number / CLAIMS_PER_NAMESPACE)
+}
+
+#[derive(Clone, Copy)]
+pub struct Population {
+    pub claims: u32,
+    pub pods: u32,
+}
+
+impl Population {
+    fn counts(self) -> [(Resource, u32); 3] {
+        let Self { claims, pods } = self;
+        [(Resource::CLAIMS, claims), (Resource::VOLUMES, claims), (Resource::PODS, pods)]
+    }
+
+    pub async fn fill(self, plane: &Plane, fixtures: &Fixtures, client: &Client) -> Result<()> {
+        for first in (0..self.claims.max(self.pods)).step_by(CLAIMS_PER_NAMESPACE as usize) {
+            let metadata = json!({"name": namespace(first)});
+            let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+            apply(&fixtures.client, object).await?;
+        }
+        let made = make_originals(&fixtures.client).await?;
+        let uids: Vec<_> = made.iter().filter_map(|it| it["metadata"]["uid"].as_str()).collect();
+        let address = format!("http://{}", plane.etcd_address());
+        let etcd = config::connect(kube::Config::new(address.parse()?), "csi-lab")?;
+        for ((resource, count), object) in self.counts().into_iter().zip(&made) {
+            let original = Original::read(client, resource, &object["metadata"], &uids).await?;
+            original.replace_with_copies(&etcd, count).await?;
+        }
+        // So that its caches are like those of a server that has held these objects for long.
+        plane.restart_api_server().await?;
+        self.until_served(client).await
+    }
+
+    /// Waits for the API server's caches, and checks that they hold every object.
+    pub async fn until_served(self, client: &Client) -> Result<()> {
+        for (resource, count) in self.counts() {
+            let all = Collection::all(resource);
+            // A watch is refused for as long as its cache is being filled.
+            let watch = all.watch_request("0");
+            let is_cached = || async { client.stream(&watch).await.ok().map(drop) };
+            crate::lab::wait::poll(is_cached).await.context("the API server's cache stays cold")?;
+            let mut list = List::start(client, &all, Freshness::Any).await?;
+            let mut listed = 0;
+            // Of all views, a class's steps over the most.
+            while list.next::<wire::Class>().await?.is_some() {
+                listed += 1;
+            }
+            ensure!(listed == count, "the API server lists {listed} {resource}, not {count}");
+        }
+        Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+struct Write {
+    manager: String,
+    create: Option<String>,
+    patch: Option<String>,
+    body: Value,
+}
+
+/// The claim, the volume and the pod, as they were created.
+async fn make_originals(client: &kube::Client) -> Result<Vec<Value>> {
+    let mut made: Vec<Value> = Vec::new();
+    for write in serde_saphyr::from_str::<Vec<Write>>(include_str!("originals.yaml"))? {
+        let (method, content, path) = match &write.create {
+            Some(path) => ("POST", "application/json", path.clone()),
+            None => ("PATCH", "application/merge-patch+json", write.patch.unwrap_or_default()),
+        };
+        let claim_uid = made.first().and_then(|claim| claim["metadata"]["uid"].as_str());
+        let body = write.body.to_string().replace("CLAIM_UID", claim_uid.unwrap_or_default());
+        let request = http::Request::builder()
+            .method(method)
+            .uri(format!("{path}?fieldManager={}", write.manager))
+            .header(CONTENT_TYPE, content);
+        let stored = client.request(request.body(body.into_bytes())?).await;
+        let stored = stored.with_context(|| format!("cannot write {path}"))?;
+        made.extend(write.create.map(|_| stored));
+    }
+    Ok(made)
+}
+
+/// An object as etcd holds it.
+struct Original {
+    key: Stencil,
+    value: Stencil,
+}
+
+impl Original {
+    async fn read(client: &Client, kind: Resource, meta: &Value, uids: &[&str]) -> Result<Self> {
+        let (namespace, name) = (meta["namespace"].as_str(), meta["name"].as_str());
+        let request = ApiRequest::new(Verb::Get, kind, namespace, name);
+        let mut value = client.bytes(&request).await?.to_vec();
+        for uid in uids {
+            let places = places(&value, uid);
+            overwrite(&mut value, &places, NUMBER);
+        }
+        let path = [Some("/registry"), Some(kind.plural), namespace, name];
+        let key = path.into_iter().flatten().collect::<Vec<_>>().join("/");
+        Ok(Self { key: Stencil::new(key.into_bytes()), value: Stencil::new(value) })
+    }
+
+    async fn replace_with_copies(&self, etcd: &kube::Client, count: u32) -> Result<()> {
+        let puts = |numbers: Range<u32>| {
+            let put =
+                |n| json!({"requestPut": {"key": self.key.copy(n), "value": self.value.copy(n)}});
+            numbers.map(put).collect()
+        };
+        let batches = (0..count)
+            .step_by(PUTS_PER_TRANSACTION)
+            .map(|first| puts(first..count.min(first + PUTS_PER_TRANSACTION as u32)));
+        let removal = json!({"requestDeleteRange": {"key": ByteString(self.key.bytes.clone())}});
+        let transact = async |operations: Vec<Value>| {
+            let body = serde_json::to_vec(&json!({"success": operations}))?;
+            let request = http::Request::post("/v3/kv/txn").body(body)?;
+            etcd.request_text(request).await.map(drop).context("cannot write to etcd")
+        };
+        stream::iter(batches.chain([vec![removal]])).map(transact).buffered(2).try_collect().await
+    }
+}
+
+/// Bytes with places for digits. A copy has the same length, so protobuf stays valid.
+struct Stencil {
+    bytes: Vec<u8>,
+    numbers: Vec<usize>,
+    teams: Vec<usize>,
+}
+
+impl Stencil {
+    fn new(bytes: Vec<u8>) -> Self {
+        Self { numbers: places(&bytes, NUMBER), teams: places(&bytes, TEAM), bytes }
+    }
+
+    fn copy(&self, number: u32) -> ByteString {
+        let mut bytes = self.bytes.clone();
+        overwrite(&mut bytes, &self.numbers, &format!("{number:07}"));
+        overwrite(&mut bytes, &self.teams, &format!("{:05}", number / CLAIMS_PER_NAMESPACE));
+        ByteString(bytes)
+    }
+}
+
+/// Of matches that overlap, the first: a protobuf tag right after one can look like its letter.
+fn places(bytes: &[u8], text: &str) -> Vec<usize> {
+    let matches = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(text.as_bytes()));
+    let mut places: Vec<_> = matches.collect();
+    places.dedup_by(|later, earlier| *later < *earlier + text.len());
+    places
+}
+
+fn overwrite(bytes: &mut [u8], places: &[usize], text: &str) {
+    for &at in places {
+        bytes[at..at + text.len()].copy_from_slice(text.as_bytes());
+    }
+}

@@ -1,0 +1,141 @@
+//! The filled control plane, the plugin, and one sidecar at a time.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::sleep;
+
+use super::editor::{Editor, FAILING, GOLD, SILVER};
+use super::fill::{ORIGINAL_NAMESPACE, Population};
+use super::traffic::Traffic;
+use crate::cluster::client::Client;
+use crate::lab::fixtures::Fixtures;
+use crate::lab::load::footprint::Footprint;
+use crate::lab::load::observer::lean_client;
+use crate::lab::mock::{Options, Plugin, Script};
+use crate::lab::plane::{self, Account, Grants, Plane};
+use crate::lab::sandbox::Process;
+use crate::lab::sidecar::Sidecar;
+use crate::lab::stack::MOCK_DRIVER;
+use crate::lab::wait::{PATIENCE, poll};
+
+/// One as a change starts, and one as it succeeds.
+pub const EVENTS_PER_CHANGE: f64 = 2.0;
+
+/// A process is quiet once it has used less than a hundredth of a core for this long.
+const QUIET: Duration = Duration::from_millis(250);
+/// Events that are still missing count as dropped once none has come for this long.
+const LAST_EVENT: Duration = Duration::from_secs(3);
+
+pub struct Rig {
+    pub editor: Editor,
+    pub plugin: Plugin,
+    pub population: Population,
+    client: Client,
+    admin: kube::Client,
+    account: Account,
+    socket: PathBuf,
+    pub plane: Plane,
+}
+
+impl Rig {
+    pub async fn build(population: Population) -> Result<Self> {
+        let plane = Plane::start(plane::Options::default()).await?;
+        let fixtures = Fixtures::create(&plane, ORIGINAL_NAMESPACE, MOCK_DRIVER).await?;
+        for class in [SILVER, GOLD, FAILING] {
+            fixtures.class(class, json!({"tier": class})).await?;
+        }
+        let admin = fixtures.client.clone();
+        let account = Account::create(&admin, "default", "bench", &Grants::default()).await?;
+        let client = lean_client(&plane).await?;
+        population.fill(&plane, &fixtures, &client).await?;
+        let socket = plane.sandbox().new_path("csi", "sock");
+        let script = format!("rules: [{{parameters: {{tier: {FAILING}}}, code: Internal}}]");
+        let plugin =
+            Plugin::start(&socket, Options::new(MOCK_DRIVER), Script::parse(&script)?).await?;
+        let editor = Editor::start(&client, population.claims).await?;
+        Ok(Self { editor, plugin, population, client, admin, account, socket, plane })
+    }
+
+    pub fn spawn(&self, sidecar: &Sidecar) -> Result<Process> {
+        sidecar.start(&self.plane, &self.account, &self.socket)
+    }
+
+    /// Leaves the claim in the middle of the list waiting for a sidecar.
+    pub async fn leave_one_waiting(&mut self) -> Result<()> {
+        self.editor.change(&[self.population.claims / 2]).await
+    }
+
+    /// When the last change was seen to settle.
+    pub async fn settled_by(&mut self, sidecar: &Process) -> Result<Instant> {
+        tokio::select! {
+            settled = self.editor.all_settled() => {
+                settled.map_err(|error| sidecar.failure(&format!("is stuck: {error:#}")))
+            }
+            _ = sidecar.exited() => Err(sidecar.failure("has exited")),
+        }
+    }
+
+    pub async fn traffic(&self) -> Result<Traffic> {
+        Traffic::read(&self.admin).await
+    }
+
+    /// Waits for the events of `changes` that came after `before`.
+    pub async fn drain(&self, sidecar: &Process, before: Traffic, changes: u32) -> Result<Traffic> {
+        let expected = before.events_stored + EVENTS_PER_CHANGE * f64::from(changes);
+        let mut progress = (before.events_stored, Instant::now());
+        loop {
+            until_quiet(sidecar).await?;
+            let now = self.traffic().await?;
+            if now.events_stored != progress.0 {
+                progress = (now.events_stored, Instant::now());
+            }
+            if now.events_stored >= expected || progress.1.elapsed() > LAST_EVENT {
+                return Ok(now);
+            }
+        }
+    }
+
+    pub async fn restart_api_server(&mut self) -> Result<()> {
+        self.editor.stop_watching();
+        self.plane.restart_api_server().await?;
+        self.population.until_served(&self.client).await?;
+        self.editor.watch_anew().await
+    }
+}
+
+pub async fn until_quiet(sidecar: &Process) -> Result<()> {
+    let deadline = Instant::now() + PATIENCE * 2;
+    while Instant::now() < deadline {
+        if cpu_within(sidecar, QUIET).await? < QUIET / 100 {
+            return Ok(());
+        }
+    }
+    Err(sidecar.failure("never came to rest"))
+}
+
+pub async fn cpu_within(sidecar: &Process, length: Duration) -> Result<Duration> {
+    let before = Footprint::of(sidecar)?.cpu;
+    sleep(length).await;
+    Ok(Footprint::of(sidecar)?.cpu.saturating_sub(before))
+}
+
+/// When `/readyz` first answered 200. `None` if the program has no such page.
+pub async fn ready_at(endpoint: SocketAddr) -> Result<Option<Instant>> {
+    let ask = || async {
+        let mut stream = tokio::net::TcpStream::connect(endpoint).await.ok()?;
+        stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n").await.ok()?;
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).await.ok()?;
+        match reply.split(' ').nth(1)? {
+            "200" => Some(Some(Instant::now())),
+            "404" => Some(None),
+            _ => None,
+        }
+    };
+    poll(ask).await.context("the sidecar did not become ready")
+}

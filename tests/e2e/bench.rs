@@ -1,0 +1,47 @@
+//! `csi-lab bench` at a tiny size. Times and memory are its business, so no test judges them.
+
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+fn bench(args: &str, more: &[&str]) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_csi-lab"));
+    command.arg("bench").args(args.split(' ')).args(more).output().unwrap()
+}
+
+#[test]
+fn every_figure_is_taken_and_a_change_costs_three_writes_and_two_events() {
+    let output = bench(
+        "--claims=30 --pods=10 --changes=10 --edits=3 --runs=1 --idle=100ms --output=json",
+        &["--peer", env!("CARGO_BIN_EXE_csi-modifier")],
+    );
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(report["programs"]["peer"]["version"].as_str().unwrap().starts_with("csi-modifier"));
+    assert!(report["hardware"].as_str().unwrap().contains("cores"));
+
+    let figures = report["figures"].as_object().unwrap();
+    assert_eq!(figures.len(), 18, "{report:#}");
+    assert!(figures.values().all(|row| row["sidecar"]["median"].is_f64()), "{report:#}");
+    for (name, count) in [("writes", 3.0), ("events", 2.0), ("reads", 0.0), ("eventsDropped", 0.0)]
+    {
+        for program in ["sidecar", "peer", "peerWithoutPodCache"] {
+            assert_eq!(figures[name][program]["median"], count, "{name} of {program}");
+        }
+    }
+    assert_eq!(figures["size"]["ratio"], 1.0);
+    assert!(figures["relistGrowth"].get("peer").is_none());
+}
+
+#[test]
+fn what_cannot_be_measured_is_refused_with_the_cause() {
+    for (args, cause) in [
+        ("--claims=10", "--changes (1000) must be less than --claims (10)"),
+        ("--peer=no-such-peer", "cannot run no-such-peer"),
+        ("--only=speed", "possible values: memory"),
+    ] {
+        let output = bench(args, &[]);
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(2) && said.contains(cause), "{args}: {said}");
+    }
+}
