@@ -8,6 +8,7 @@ use crate::decide::claim::{Claim, Modification, Resize, Version};
 use crate::decide::condition::Condition;
 use crate::decide::effect::VolumeChange;
 use crate::decide::quantity::{Bytes, Notation};
+use crate::decide::situation::{Expander, Situation};
 use crate::decide::time::Stamp;
 
 /// Takes the status of a claim from `before` to `after`, if it is still at `before`'s version.
@@ -45,17 +46,20 @@ pub fn claim_status(before: &Claim, after: &Claim) -> Value {
     patch
 }
 
-pub fn volume(version: Version, change: &VolumeChange) -> Value {
-    let mut patch = conditional(version);
+pub fn volume(at: &Situation, change: &VolumeChange) -> Value {
+    let mut patch = conditional(at.volume.version);
     match change {
         VolumeChange::Class(class) => patch["spec"]["volumeAttributesClassName"] = (**class).into(),
         VolumeChange::Capacity { grow_to, pre_resize_capacity } => {
-            if let Some(capacity) = grow_to {
-                patch["spec"]["capacity"]["storage"] = capacity.to_string().into();
+            if let Some(capacity) = *grow_to {
+                patch["spec"]["capacity"]["storage"] = match at.rules.offer.expand {
+                    Some(Expander::NodeOnly) => as_requested(capacity, at.claim).into(),
+                    Some(Expander::Controller) | None => capacity.to_string().into(),
+                };
             }
             if let Some(capacity) = pre_resize_capacity {
                 patch["metadata"]["annotations"][annotation::PRE_RESIZE_CAPACITY] =
-                    capacity.to_string().into();
+                    as_stored(*capacity).into();
             }
         }
         VolumeChange::DropPreResizeCapacity => {
@@ -85,7 +89,16 @@ fn as_requested(size: Bytes, claim: &Claim) -> String {
     match claim.request_notation {
         Notation::Binary => size.to_string(),
         Notation::Decimal => size.0.to_string(),
+        Notation::Exponent => format!("{}e0", size.0),
     }
+}
+
+/// What the API server would make of the size in a quantity field. It leaves an annotation as it is.
+fn as_stored(size: Bytes) -> String {
+    let text = size.to_string();
+    let thousands = (text.len() - text.trim_end_matches('0').len()) / 3;
+    let suffix = ["", "k", "M", "G", "T", "P", "E"][thousands];
+    format!("{}{suffix}", &text[..text.len() - 3 * thousands])
 }
 
 fn changed_conditions(before: &Claim, after: &Claim) -> Vec<Value> {

@@ -12,11 +12,16 @@ pub enum Notation {
     #[default]
     Binary,
     Decimal,
+    Exponent,
 }
 
 impl Notation {
     pub fn of(quantity: &str) -> Self {
-        if quantity.ends_with('i') { Self::Binary } else { Self::Decimal }
+        match quantity.split_once(['e', 'E']) {
+            _ if quantity.ends_with('i') => Self::Binary,
+            Some((_, power)) if !power.is_empty() => Self::Exponent,
+            Some(_) | None => Self::Decimal,
+        }
     }
 }
 

@@ -84,10 +84,9 @@ impl Effects {
                 let write = ApiRequest::on(Verb::Patch, Resource::CLAIM_STATUS, at.key);
                 (Object::Claim, write.json(&patch::claim_status(at.claim, after)))
             }
-            Request::WriteVolume(change) => (
-                Object::Volume,
-                on_volume(Verb::Patch).json(&patch::volume(at.volume.version, change)),
-            ),
+            Request::WriteVolume(change) => {
+                (Object::Volume, on_volume(Verb::Patch).json(&patch::volume(at, change)))
+            }
             Request::Read(Object::Claim) => {
                 (Object::Claim, ApiRequest::on(Verb::Get, Resource::CLAIMS, at.key))
             }

@@ -7,6 +7,7 @@ use kube::Api;
 use kube::api::PostParams;
 
 use super::*;
+use crate::world::Capability;
 
 const CHOSEN: &str = "1.5Gi 1.5G 1e9 1500m 1E3 1e+3 1234e-2 +2Ki 007M 5.k .5Mi 0.1Gi 1.0001Ki \
     1000001u 2000000001n 1E 1Ei 7.5Ei 9007199254740993 9223372036854775807";
@@ -53,5 +54,23 @@ async fn the_size_sent_is_the_fewest_bytes_that_the_server_finds_enough() {
             assert!(server_finds_at_most(&world, quantity, sent).await, "{case}");
             assert!(!server_finds_at_most(&world, quantity, sent - 1).await, "{case}");
         }
+    }
+}
+
+#[tokio::test]
+async fn a_size_that_is_copied_keeps_its_spelling() {
+    let setup = World::setup().plugin(|it| it.capabilities = vec![Capability::NodeExpand]);
+    let world = setup.start().await;
+    let cases = [("1Gi", "3Gi"), ("1G", "2G"), ("1500M", "2e9"), ("10k", "1E"), ("100", "1Ei")];
+    for (number, (old, new)) in cases.into_iter().enumerate() {
+        let name = &format!("data-{number}");
+        world.bind(NewClaim::named(name).size(old)).await;
+        world.set_size(name, new).await;
+        let handed_over = format!(
+            "NodeResizePending allocated={new} capacity={old} Resizing FileSystemResizePending"
+        );
+        world.until_size_state(name, &handed_over).await;
+        assert_eq!(volume_size(&world, name).await, new);
+        assert_eq!(pre_resize_capacity(&world, name).await.unwrap(), old);
     }
 }
