@@ -123,6 +123,14 @@ fn ask_the_driver(turn: &mut Turn, size: Bytes) -> Step {
 
 /// Carries on as if the driver had answered that size, with node expansion required.
 fn leave_it_to_the_node(turn: &mut Turn, size: Bytes) -> Step {
+    let Situation { claim, volume, .. } = turn.at;
+    let has_refused_size = claim.resize == Resize::NodeResizeInfeasible
+        && claim.allocated.is_some_and(|refused| volume.capacity <= refused);
+    if has_refused_size && size < volume.capacity {
+        // The volume never had that size, and a kubelet keeps trying while it exceeds the claim's.
+        let lower = VolumeChange::Capacity { grow_to: Some(size), pre_resize_capacity: None };
+        return Step::Ask(Request::WriteVolume(lower));
+    }
     turn.intend(with_intent(&turn.at, size), Resizing).unwrap_or_else(|| {
         turn.notices.push(Notice::started(&Goal::Size(size), &turn.at.claim.volume));
         turn.track.phase = Phase::Succeeded(Goal::Size(size), Reply::AwaitsNode(size));

@@ -105,7 +105,7 @@ fn a_node_only_driver_recovers_by_asking_for_less() {
             (s.claim().allocated, s.claim().resize),
             (Some(gi(allocated)), NodeResizePending)
         );
-        assert_eq!(s.harness.volume.stored.view.capacity, gi(volume));
+        assert_eq!(s.harness.volume.stored.view.capacity, gi(allocated));
     }
 }
 

@@ -246,7 +246,10 @@ impl State {
             self.class.written(old, new, &self.harness.volume.stored)?;
             Promise::NeverShrink.demands(new.capacity >= old.capacity)?;
         }
-        Promise::NeverShrink.demands(is.capacity >= was.capacity)?;
+        let was_only_asked_for = world.growth == Some(Growth::NodeOnly)
+            && world.recovery == Recovery::On
+            && is.capacity >= new.capacity;
+        Promise::NeverShrink.demands(is.capacity >= was.capacity || was_only_asked_for)?;
         if world.growth != Some(Growth::NodeOnly) {
             Promise::Truth.demands(new.capacity <= is.capacity && is.capacity <= self.size.disk)?;
         }

@@ -73,5 +73,8 @@ async fn a_node_only_driver_gets_no_call_and_its_claims_can_ask_for_less() {
     world.set_size("data", "2Gi").await;
     kubelet_reports(&world, "data", "NodeResizeInfeasible").await;
     world.until_size_state("data", HANDED_OVER).await;
+    assert_eq!(volume_size(&world, "data").await, "2Gi");
+    kubelet_finishes(&world, "data", "2Gi").await;
+    until("the annotation to go", || pre_resize_capacity(&world, "data"), Option::is_none).await;
     assert!(world.plugin.calls().is_empty());
 }
