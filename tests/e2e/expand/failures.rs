@@ -61,7 +61,7 @@ async fn a_stopped_call_can_be_redirected_and_one_that_may_be_running_cannot() {
 
 #[tokio::test]
 async fn a_size_stays_pinned_across_a_kill() {
-    let world = World::scripted("rules: [{call: 1-2, hang: true}]").await;
+    let world = hanging("rules: [{call: 1-2, hang: true}]").await;
     ask(&world, "data", "9Gi").await;
     until_sent(&world, "data", 1).await;
     redirect_while_dead(&world).await;
@@ -75,7 +75,7 @@ async fn a_size_stays_pinned_across_a_kill() {
 #[tokio::test]
 async fn the_repeat_of_an_infeasible_size_is_pinned_too() {
     let script = "rules: [{call: 1, code: OutOfRange}, {call: 2-3, hang: true}]";
-    let world = World::scripted(script).await;
+    let world = hanging(script).await;
     ask(&world, "data", "9Gi").await;
     until_sent(&world, "data", 2).await;
     assert_eq!(world.size_state("data").await, REFUSED);
@@ -96,7 +96,7 @@ async fn redirect_while_dead(world: &World) {
 
 #[tokio::test]
 async fn a_reply_that_is_too_small_is_reported_and_retried() {
-    let world = World::start().await;
+    let world = hanging("").await;
     for (name, reply) in [
         ("zero", "capacity: 0"),
         ("short", "capacity: 1536Mi"),

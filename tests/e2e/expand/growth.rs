@@ -5,7 +5,7 @@ use crate::world::Code;
 
 #[tokio::test]
 async fn a_claim_grows_and_its_intent_is_stored_before_the_call() {
-    let world = World::scripted("rules: [{volume: data, hang: true}]").await;
+    let world = hanging("rules: [{volume: data, hang: true}]").await;
     ask(&world, "data", "2Gi").await;
     assert_eq!(until_sent(&world, "data", 1).await, [2 * GI]);
     assert_eq!(world.size_state("data").await, UNDER_WAY);
@@ -28,7 +28,7 @@ async fn a_claim_grows_and_its_intent_is_stored_before_the_call() {
 
 #[tokio::test]
 async fn a_size_asked_for_during_a_call_follows_it() {
-    let world = World::scripted("rules: [{volume: data, call: 1, hang: true}]").await;
+    let world = hanging("rules: [{volume: data, call: 1, hang: true}]").await;
     ask(&world, "data", "2Gi").await;
     until_sent(&world, "data", 1).await;
     world.set_size("data", "3Gi").await;

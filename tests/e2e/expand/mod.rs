@@ -24,6 +24,8 @@ const PRE_RESIZE_CAPACITY: &str = "volume.alpha.kubernetes.io/pre-resize-capacit
 
 /// So long that only something other than time can bring a retry about.
 const NO_RETRIES: [&str; 2] = ["--retry-interval-start=1h", "--retry-interval-max=1h"];
+/// A call that hangs then ends only when it is released, however slow the machine.
+const NO_TIMEOUT: &str = "--timeout=1h";
 
 // The size states of a claim on its way from 1Gi to 2Gi.
 const UNTOUCHED: &str = "Settled allocated=- capacity=1Gi";
@@ -33,6 +35,10 @@ const FAILED: &str =
 const HANDED_OVER: &str =
     "NodeResizePending allocated=2Gi capacity=1Gi Resizing FileSystemResizePending";
 const GROWN: &str = "Settled allocated=2Gi capacity=2Gi";
+
+async fn hanging(script: &str) -> World {
+    World::setup().script(script).args(&[NO_TIMEOUT]).start().await
+}
 
 /// Creates a claim of 1Gi and asks for `size`.
 async fn ask(world: &World, claim: &str, size: &str) {

@@ -67,7 +67,7 @@ async fn neither_change_waits_for_the_other() {
 rules:
   - {volume: slow-size, method: expand, hang: true}
   - {volume: slow-class, method: modify, hang: true}";
-    let setup = World::setup().script(script).args(&["--timeout=1h"]);
+    let setup = World::setup().script(script).args(&[NO_TIMEOUT]);
     let world = edited(setup, &["slow-size", "slow-class"]).await;
     world.until_state("slow-size", "Settled current=a").await;
     world.until_size_state("slow-class", GROWN).await;
@@ -81,7 +81,7 @@ rules:
 #[tokio::test]
 async fn serialized_calls_take_turns() {
     let setup = World::setup().script("rules: [{volume: data, call: 1, hang: true}]");
-    let setup = setup.args(&["--serialize-volume-operations", "--timeout=1h"]);
+    let setup = setup.args(&["--serialize-volume-operations", NO_TIMEOUT]);
     let world = edited(setup, &["data"]).await;
     world.until_calls(1).await;
     barrier(&world).await;

@@ -8,7 +8,7 @@ const WITH_THE_NODE: &str = "Settled allocated=- capacity=1Gi FileSystemResizePe
 
 async fn start(script: &str) -> World {
     let gate = "--feature-gates=RecoverVolumeExpansionFailure=false";
-    World::setup().script(script).args(&[gate]).start().await
+    World::setup().script(script).args(&[gate, NO_TIMEOUT]).start().await
 }
 
 #[tokio::test]
