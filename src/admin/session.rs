@@ -120,7 +120,7 @@ impl Session {
 
     /// Fails at once, rather than on the channel, if the claims cannot be watched.
     pub async fn watch(&self, claims: Collection) -> Result<mpsc::Receiver<Change<wire::Claim>>> {
-        let trial = self.client.stream(&claims.watch_request("0")).await;
+        let trial = claims.watch(&self.client, "0").await;
         trial.with_context(|| format!("cannot watch claims {}", self.place()))?;
         let (sender, changes) = mpsc::channel(256);
         tokio::spawn(follow(self.client.clone(), claims, sender, |change| change));

@@ -5,10 +5,11 @@ use std::time::Duration;
 use bytes::{Buf, BytesMut};
 use http_body_util::BodyExt;
 use kube::client::Body;
+use prost::Message;
 use tokio::time::timeout;
 
 use super::error::ApiError;
-use super::wire::MAGIC;
+use super::wire::{self, MAGIC};
 
 /// Far above etcd's limit on an object. A longer frame means that we have lost our place.
 const LONGEST_FRAME: usize = 64 << 20;
@@ -31,13 +32,16 @@ impl Frames {
         Self { body, buffer: BytesMut::new(), patience }
     }
 
-    /// A watch is a run of events, each behind its length as four bytes.
-    pub async fn next_event(&mut self) -> Result<Option<BytesMut>, ApiError> {
+    /// A watch is a run of events, each behind its length as four bytes. Gives the event's type
+    /// and its object's bytes. Nothing is lost if the wait is cancelled.
+    pub async fn next_event(&mut self) -> Result<Option<(String, Vec<u8>)>, ApiError> {
         if self.buffer.is_empty() && !self.read_more().await? {
             return Ok(None);
         }
-        let length = self.take(4).await?.get_u32();
-        self.take(length as usize).await.map(Some)
+        self.fill(4).await?;
+        let length = (&self.buffer[..4]).get_u32() as usize;
+        let event = wire::WatchEvent::decode(&self.take(4 + length).await?[4..])?;
+        Ok(Some((event.r#type, wire::unwrap(&event.object.unwrap_or_default().raw)?)))
     }
 
     /// Steps into a list's envelope, and says how many bytes the list inside it has.

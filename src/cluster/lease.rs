@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use http::StatusCode;
-use http_body_util::BodyExt;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
-use kube::client::Body;
-use tokio::time::{sleep, timeout};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
 
-use super::annotation;
 use super::client::Client;
 use super::error::ApiError;
 use super::limiter::Priority;
 use super::request::{ApiRequest, Resource, Verb};
-use super::watch::Collection;
-use crate::decide::claim::Key;
+use super::watch::{Change, Collection, follow};
+use super::wire::{AnyObject, Object};
+use super::{annotation, views};
+use crate::decide::claim::{Key, Version};
 use crate::decide::lease::Record;
 
 pub struct LeaseStore {
@@ -25,6 +25,7 @@ pub struct LeaseStore {
     key: Key,
     labels: BTreeMap<String, String>,
     process: String,
+    changes: mpsc::Receiver<Change<AnyObject>>,
 }
 
 /// A Lease as it was read. It is kept whole, as an update must carry other people's fields.
@@ -49,8 +50,15 @@ impl Stored {
 
 impl LeaseStore {
     pub fn new(client: &Client, key: Key, labels: BTreeMap<String, String>) -> Self {
-        let process = format!("{:016x}", fastrand::u64(..));
-        Self { client: client.with_priority(Priority::Exempt), key, labels, process }
+        let client = client.with_priority(Priority::Exempt);
+        let collection = Collection {
+            resource: Resource::LEASES,
+            namespace: Some(key.namespace.to_string()),
+            selector: Some(("fieldSelector", format!("metadata.name={}", key.name))),
+        };
+        let (sender, changes) = mpsc::channel(8);
+        tokio::spawn(follow(client.clone(), collection, sender, |change| change));
+        Self { client, key, labels, process: format!("{:016x}", fastrand::u64(..)), changes }
     }
 
     pub async fn get(&self) -> Result<Option<Stored>, ApiError> {
@@ -90,24 +98,25 @@ impl LeaseStore {
         self.client.json(request.json(&body)).await.map(Stored)
     }
 
-    /// Returns once the Lease may have changed. What the watch says is not read: a get follows.
-    pub async fn changed(&self, watch: &mut Option<Body>) -> Result<(), ApiError> {
-        let body = match watch {
-            Some(body) => body,
-            None => {
-                let collection = Collection {
-                    resource: Resource::LEASES,
-                    namespace: Some(self.key.namespace.to_string()),
-                    selector: Some(("fieldSelector", format!("metadata.name={}", self.key.name))),
-                };
-                watch.insert(self.client.stream(&collection.watch_request("0")).await?)
+    /// Waits until the Lease has changed since `known`, but no longer than until `limit`. The watch
+    /// is only a hint: where it fails, the caller's own polling is left.
+    pub async fn wait_for_change(&mut self, known: Option<&Stored>, limit: Instant) {
+        let known =
+            known.and_then(|lease| lease.0.metadata.resource_version.as_ref()?.parse().ok());
+        let is_news = |change| match change {
+            Change::Listed(lease) | Change::Applied(lease) | Change::Deleted(lease) => {
+                AnyObject::meta(&lease).map(views::version) > known.map(Version)
             }
+            Change::ListStarted | Change::ListDone | Change::Failed(_) | Change::Recovered => false,
         };
-        if !matches!(timeout(Duration::from_secs(70), body.frame()).await, Ok(Some(Ok(_)))) {
-            *watch = None;
-            // In case something ends each watch at once.
-            sleep(Duration::from_millis(250)).await;
-        }
-        Ok(())
+        let news = async {
+            while let Some(change) = self.changes.recv().await {
+                if is_news(change) {
+                    return;
+                }
+            }
+            std::future::pending().await
+        };
+        _ = timeout_at(limit, news).await;
     }
 }

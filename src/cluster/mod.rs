@@ -4,7 +4,7 @@ pub mod client;
 pub mod config;
 pub mod error;
 pub mod events;
-mod frames;
+pub mod frames;
 mod in_tree;
 pub mod index;
 mod intern;

@@ -40,12 +40,14 @@ impl Collection {
         self.selector.iter().fold(request, |request, (key, value)| request.query(key, value))
     }
 
-    pub fn watch_request(&self, version: &str) -> ApiRequest {
-        self.request(Verb::Watch)
+    /// Starts one watch, which the server ends after a minute.
+    pub async fn watch(&self, client: &Client, version: &str) -> Result<Frames, ApiError> {
+        let request = (self.request(Verb::Watch))
             .query("watch", "true")
             .query("resourceVersion", version)
             .query("allowWatchBookmarks", "true")
-            .query("timeoutSeconds", &WATCH_SECONDS.to_string())
+            .query("timeoutSeconds", &WATCH_SECONDS.to_string());
+        Ok(Frames::new(client.stream(&request).await?, WATCH_PATIENCE))
     }
 }
 
@@ -171,11 +173,11 @@ impl Follower {
         };
         self.version = Some(version.clone());
         let started = Instant::now();
-        let body = self.client.stream(&self.collection.watch_request(&version)).await?;
+        let frames = self.collection.watch(&self.client, &version).await?;
         if self.failures > 0 {
             emit(Change::Recovered).await;
         }
-        let result = self.watch(Frames::new(body, WATCH_PATIENCE), &emit).await;
+        let result = self.watch(frames, &emit).await;
         if started.elapsed() < Duration::from_secs(1) {
             // Something ends each watch at once. That must not become a tight loop.
             return result.and(Err(ApiError::Unreachable("the watch was closed at once".into())));
@@ -204,10 +206,8 @@ impl Follower {
         mut frames: Frames,
         emit: impl Fn(Change<T>) -> F,
     ) -> Result<(), ApiError> {
-        while let Some(frame) = frames.next_event().await? {
-            let event = wire::WatchEvent::decode(frame)?;
-            let bytes = wire::unwrap(&event.object.unwrap_or_default().raw)?;
-            if event.r#type == "ERROR" {
+        while let Some((kind, bytes)) = frames.next_event().await? {
+            if kind == "ERROR" {
                 // Whatever it says, the server cannot go on from our version.
                 self.version = None;
                 let status = wire::Status::decode(bytes.as_slice())?;
@@ -221,7 +221,7 @@ impl Follower {
             if let Some(meta) = object.meta().filter(|meta| !meta.resource_version.is_empty()) {
                 self.version = Some(meta.resource_version.clone());
             }
-            match event.r#type.as_str() {
+            match kind.as_str() {
                 "ADDED" | "MODIFIED" => drop(emit(Change::Applied(object)).await),
                 "DELETED" => drop(emit(Change::Deleted(object)).await),
                 _bookmark => {}

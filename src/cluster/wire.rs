@@ -39,13 +39,15 @@ macro_rules! objects {
             }
 
             fn with_only(metadata: Option<ObjectMeta>) -> Self {
-                Self { metadata, ..Self::default() }
+                let mut object = Self::default();
+                object.metadata = metadata;
+                object
             }
         }
     )*};
 }
 
-objects!(Claim, Volume, Class, Pod);
+objects!(AnyObject, Claim, Volume, Class, Pod);
 
 impl std::fmt::Debug for Secret {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -7,7 +7,7 @@ use anyhow::anyhow;
 use http::StatusCode;
 use k8s_openapi::jiff::Timestamp;
 use prometheus_client::metrics::gauge::Gauge;
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::clock::Clock;
 use super::flags::{Election, LeaseName};
@@ -84,7 +84,6 @@ impl Elector {
     }
 
     pub async fn acquire(&mut self) {
-        let mut watch = None;
         loop {
             let attempt = timeout(self.settings.renew_deadline, self.try_to_acquire()).await;
             let next_poll = self.now() + self.settings.retry_period;
@@ -101,10 +100,7 @@ impl Elector {
             if self.held.is_some() {
                 break;
             }
-            let wake = self.clock.instant(wake);
-            if let Ok(Err(_cannot_watch)) = timeout_at(wake, self.store.changed(&mut watch)).await {
-                sleep_until(wake).await;
-            }
+            self.store.wait_for_change(None, self.clock.instant(wake)).await;
         }
         self.is_leader.set(1);
         self.health.now_leading();
@@ -145,7 +141,9 @@ impl Elector {
     async fn keep_renewing(&mut self) -> anyhow::Error {
         let mut last_error = ApiError::timed_out();
         while let Some((stored, sent_at)) = self.held.clone() {
-            sleep_until(self.clock.instant(sent_at + self.settings.retry_period)).await;
+            // An external-resizer with our hostname takes the lease without waiting for it.
+            let due = self.clock.instant(sent_at + self.settings.retry_period);
+            self.store.wait_for_change(Some(&stored), due).await;
             let Some(end) = self.term.end().filter(|_| !self.term.is_over()) else { break };
             let renewal = timeout_at(end, self.renew(&stored)).await;
             // After a pause of the whole process, a reply can be read long after the term's end.

@@ -77,8 +77,7 @@ impl Population {
         for (resource, count) in self.counts() {
             let all = Collection::all(resource);
             // A watch is refused for as long as its cache is being filled.
-            let watch = all.watch_request("0");
-            let is_cached = || async { client.stream(&watch).await.ok().map(drop) };
+            let is_cached = || async { all.watch(client, "0").await.ok().map(drop) };
             crate::lab::wait::poll(is_cached).await.context("the API server's cache stays cold")?;
             let mut list = List::start(client, &all, Freshness::Any).await?;
             let mut listed = 0;

@@ -24,6 +24,9 @@ async fn a_stopping_leader_stores_its_answers_starts_nothing_and_hands_over() {
     world.until_state("later", "Settled current=a").await;
     assert_eq!(standby.metric("controller_modify_volume_total", &[]).await, Some(1.0));
     assert_eq!(holder(&world).await.as_deref(), Some("two"));
+    let lease_reads =
+        world.requests().into_iter().filter(|it| it.resource == "leases" && it.verb == "get");
+    assert!(lease_reads.count() <= 8, "something made the standby poll");
     let lists = world
         .requests()
         .into_iter()
