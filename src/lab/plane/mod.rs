@@ -75,7 +75,7 @@ impl Plane {
         let mut etcd =
             servers.etcd(&sandbox.folder().join("etcd"), site.etcd_address, free_address()?);
         let etcd = sandbox.spawn("etcd", &mut etcd)?;
-        let api_server = Mutex::new(site.start_api_server(&etcd).await?);
+        let api_server = Mutex::new(site.start_api_server(&etcd, &[]).await?);
         let mut controller_manager = None;
         if options.quota {
             let mut command = servers.controller_manager(&site.kubeconfig).await?;
@@ -87,9 +87,14 @@ impl Plane {
     /// Kills the API server and starts another on the same port. The new one has no history, so a
     /// watch that resumes from before the latest write expires.
     pub async fn restart_api_server(&self) -> Result<()> {
+        self.restart_api_server_with(&[]).await
+    }
+
+    /// The same, with more flags, as in an upgrade that turns APIs on or off.
+    pub async fn restart_api_server_with(&self, flags: &[&str]) -> Result<()> {
         let mut api_server = self.api_server.lock().await;
         api_server.kill();
-        *api_server = self.site.start_api_server(&self.etcd).await?;
+        *api_server = self.site.start_api_server(&self.etcd, flags).await?;
         Ok(())
     }
 
@@ -183,7 +188,7 @@ impl Site {
         Client::try_from(config).context("cannot make a Kubernetes client")
     }
 
-    async fn start_api_server(&self, etcd: &Process) -> Result<Process> {
+    async fn start_api_server(&self, etcd: &Process, flags: &[&str]) -> Result<Process> {
         // An API server that finds no etcd waits a second before it looks again.
         let etcd_listens = || async {
             let listens = tokio::net::TcpStream::connect(self.etcd_address).await.is_ok();
@@ -195,7 +200,7 @@ impl Site {
         if self.options.audit {
             audit::enable(&mut command, self.sandbox.folder())?;
         }
-        let api_server = self.sandbox.spawn("kube-apiserver", &mut command)?;
+        let api_server = self.sandbox.spawn("kube-apiserver", command.args(flags))?;
         let client = self.client().await?;
         let outcome = poll(|| async {
             let exited = [etcd, &api_server].into_iter().find(|s| s.exit_status().is_some());

@@ -5,6 +5,7 @@ mod driver;
 mod election;
 mod observing;
 mod stopping;
+mod versions;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::Api;
