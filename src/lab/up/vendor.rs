@@ -38,7 +38,7 @@ pub struct VolumeArgs {
     size: i64,
     /// A parameter for CreateVolume, as in a StorageClass; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = input::parse_pair, conflicts_with = "volume_id")]
-    create_parameter: Vec<(String, String)>,
+    parameter: Vec<(String, String)>,
     /// A YAML map of secrets to send with each call
     #[arg(long, value_name = "FILE")]
     secrets: Option<PathBuf>,
@@ -78,7 +78,7 @@ impl Vendor {
                 access_type: Some(AccessType::Mount(MountVolume::default())),
                 access_mode: Some(AccessMode { mode: access_mode::Mode::SingleNodeWriter.into() }),
             }],
-            parameters: self.args.create_parameter.iter().cloned().collect(),
+            parameters: self.args.parameter.iter().cloned().collect(),
             secrets: self.secrets.clone(),
             ..Default::default()
         };
