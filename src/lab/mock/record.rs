@@ -20,6 +20,7 @@ pub(super) struct Request {
     pub limit_bytes: i64,
     pub capability: Option<String>,
     pub deadline: Option<Duration>,
+    pub caller: Option<u32>,
 }
 
 /// One modify or expand call.
@@ -37,6 +38,8 @@ pub struct Call {
     pub capability: Option<String>,
     /// How long the caller said that it would wait.
     pub deadline: Option<Duration>,
+    /// The id of the process that opened the connection.
+    pub caller: Option<u32>,
     pub arrived: Instant,
     /// Stays empty if the script dropped the connection or the plugin was stopped.
     pub answer: Option<Answer>,
@@ -76,6 +79,7 @@ impl Call {
             required_bytes: request.required_bytes,
             capability: request.capability.clone(),
             deadline: request.deadline,
+            caller: request.caller,
             arrived: Instant::now(),
             answer: None,
             caller_gone: false,

@@ -27,11 +27,13 @@ type Outgoing<T> = Result<Response<T>, Status>;
 struct Service {
     driver: Arc<Driver>,
     hang_up: Arc<Notify>,
+    caller: Option<u32>,
 }
 
 /// Dropping this future cuts the connection with no goodbye, which tonic's own server cannot do.
 pub async fn serve(socket: UnixStream, driver: Arc<Driver>) {
-    let service = Service { driver, hang_up: Arc::default() };
+    let caller = socket.peer_cred().ok().and_then(|peer| peer.pid()?.try_into().ok());
+    let service = Service { driver, hang_up: Arc::default(), caller };
     let routes = Routes::new(IdentityServer::new(service.clone()))
         .add_service(ControllerServer::new(service.clone()))
         .add_service(NodeServer::new(service.clone()))
@@ -56,6 +58,7 @@ impl Service {
             Method::Create | Method::Delete => Capability::CreateDelete,
         };
         self.require(needed)?;
+        let request = Request { caller: self.caller, ..request };
         let Some(reply) = self.driver.handle(request).await else {
             self.hang_up.notify_one();
             return std::future::pending().await;
@@ -218,6 +221,7 @@ fn open<T>(method: Method, call: Incoming<T>) -> (Request, T) {
         limit_bytes: 0,
         capability: None,
         deadline: timeout.and_then(parse_timeout),
+        caller: None,
     };
     (blank, call.into_inner())
 }
