@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use super::programs::KUBERNETES;
-use super::{bench, check, demo, mock, sidecar, up};
+use super::{bench, chaos, check, demo, mock, sidecar, up};
 use crate::text::printable;
 
 /// The exit code of a command that could not do its job.
@@ -33,6 +33,8 @@ enum Command {
     Check(check::Args),
     /// Measure the sidecar, and a peer beside it, on a full control plane
     Bench(bench::Args),
+    /// Hold a sidecar to its promises through random edits and faults
+    Chaos(chaos::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -58,6 +60,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Mock(args) => mock::run(args).await,
             Command::Check(args) => check::run(args).await,
             Command::Bench(args) => bench::run(args).await,
+            Command::Chaos(args) => chaos::run(args).await,
         }
     });
     // A blocking task, such as a wait for another process's install, must not hold up the exit.

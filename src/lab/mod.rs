@@ -17,6 +17,7 @@ macro_rules! say {
 }
 
 mod bench;
+mod chaos;
 mod check;
 mod cli;
 mod demo;

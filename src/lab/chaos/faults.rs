@@ -1,0 +1,120 @@
+//! What goes wrong: in single calls, and with processes, the network and the driver as a whole.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use fastrand::Rng;
+use serde::Serialize;
+use tokio::time::{sleep, sleep_until};
+
+use super::fleet::{Fleet, Outage};
+use crate::lab::mock::{Code, Plugin, Script};
+use crate::lab::sandbox::Signal;
+
+/// A run at least this long spares the leader in its second half, so that a leak would show.
+const LONG_RUN: Duration = Duration::from_secs(120);
+/// In milliseconds: outages on both sides of the lease's length, and ones that a leader survives.
+const LONGEST_OUTAGE: f64 = 8000.0;
+const LONGEST_BLIP: f64 = 700.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Fault {
+    Kill,
+    Terminate,
+    Freeze,
+    ApiCut,
+    ApiSilence,
+    DriverRestart,
+}
+
+use Fault::*;
+
+/// About four calls in ten fail. The sidecar's deadline is 1 s.
+pub fn script(seed: u64) -> Result<Script> {
+    let mut script = format!(
+        "seed: {seed}
+rules:
+  - {{busy: true, chance: 0.5, code: Aborted}}
+  - {{chance: 0.004, drop: true}}
+  - {{chance: 0.004, drop: true, apply: true}}
+  - {{chance: 0.04, delay: 1500ms}}
+  - {{chance: 0.10, code: InvalidArgument}}
+  - {{chance: 0.05, code: Internal, apply-only: [iops], method: modify}}
+  - {{chance: 0.04, code: Internal, apply: true, delay: 200ms}}
+  - {{chance: 0.04, code: Unavailable, apply: true}}
+  - {{chance: 0.15, delay: 400ms}}
+"
+    );
+    for code in Code::ALL.into_iter().filter(|code| *code != Code::OK) {
+        script.push_str(&format!("  - {{chance: 0.015, code: {code}}}\n"));
+    }
+    Script::parse(&script)
+}
+
+pub struct Saboteur<'a, 'b> {
+    pub fleet: &'a RefCell<Fleet<'b>>,
+    pub plugin: &'a Plugin,
+    pub dice: Rng,
+}
+
+impl Saboteur<'_, '_> {
+    /// One fault about every `interval`. Returns how many there were of each kind.
+    pub async fn strike_until(
+        mut self,
+        end: Instant,
+        interval: Duration,
+    ) -> Result<BTreeMap<Fault, usize>> {
+        let mut next = Instant::now();
+        let length = end - next;
+        let spared_from = if length >= LONG_RUN { end - length / 2 } else { end };
+        let (mut counts, mut deck) = (BTreeMap::new(), Vec::new());
+        loop {
+            next += interval.mul_f64(0.5 + self.dice.f64());
+            if next.max(Instant::now()) >= end {
+                return Ok(counts);
+            }
+            sleep_until(next.into()).await;
+            // Drawn like cards, so that even a short run has every kind.
+            if deck.is_empty() {
+                deck = vec![Kill, Terminate, Freeze, ApiCut, ApiSilence, DriverRestart];
+                self.dice.shuffle(&mut deck);
+            }
+            let Some(fault) = deck.pop() else { continue };
+            if self.strike(fault, next >= spared_from).await? {
+                *counts.entry(fault).or_default() += 1;
+            }
+        }
+    }
+
+    /// Whether there was anything to strike.
+    async fn strike(&mut self, fault: Fault, spares_leader: bool) -> Result<bool> {
+        let mut dice = self.dice.fork();
+        let (share, aims_at_leader) = (dice.f64(), dice.u8(..3) > 0);
+        let up_to = |milliseconds: f64| Duration::from_secs_f64(milliseconds * share / 1000.0);
+        if fault == DriverRestart {
+            self.plugin.stop().await;
+            sleep(up_to(LONGEST_BLIP)).await;
+            return self.plugin.restart().await.map(|()| true);
+        }
+        let leader = self.plugin.with_calls(|calls| calls.last()?.caller);
+        let is_spared = |process| spares_leader && Some(process) == leader;
+        let mut fleet = self.fleet.borrow_mut();
+        let mut targets = fleet.healthy();
+        targets.retain(|&process| !(is_spared(process) && matches!(fault, Kill | Terminate)));
+        let leader = leader.filter(|leader| aims_at_leader && targets.contains(leader));
+        let Some(target) = leader.or_else(|| dice.choice(targets)) else { return Ok(false) };
+        let length = up_to(if is_spared(target) { LONGEST_BLIP } else { LONGEST_OUTAGE });
+        match fault {
+            Kill => fleet.end(target, Signal::KILL),
+            Terminate => fleet.end(target, Signal::TERM),
+            Freeze => fleet.disturb(target, Outage::Frozen, length),
+            ApiCut => fleet.disturb(target, Outage::Cut, length),
+            ApiSilence => fleet.disturb(target, Outage::Silent, length),
+            DriverRestart => {}
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,191 @@
+//! The replicas, each behind its own proxy, and the part of the kubelet that restarts them.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::history::Freeze;
+use super::judge::{Promise, Violation};
+use crate::lab::load::footprint::Footprint;
+use crate::lab::plane::{Account, Plane, Proxy};
+use crate::lab::sandbox::{Process, Signal};
+use crate::lab::sidecar::Sidecar;
+
+pub const WORKERS: usize = 10;
+
+/// external-resizer takes all of these too.
+const FLAGS: [&str; 9] = [
+    "--leader-election",
+    "--leader-election-lease-duration=4s",
+    "--leader-election-renew-deadline=3s",
+    "--leader-election-retry-period=500ms",
+    "--timeout=1s",
+    "--retry-interval-start=200ms",
+    "--retry-interval-max=2s",
+    "--kube-api-qps=1000",
+    "--kube-api-burst=1000",
+];
+
+const RESTART_DELAY: Duration = Duration::from_millis(500);
+const SAMPLE_EVERY: Duration = Duration::from_secs(1);
+/// What Go and Rust exit with on a panic.
+const PANICS: [i32; 2] = [2, 101];
+
+/// One process, from its start to its end.
+pub struct Life {
+    pub process: u32,
+    pub began: Duration,
+    pub ended: Option<(Duration, ExitStatus)>,
+    pub samples: Vec<(Duration, Footprint)>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Outage {
+    Frozen,
+    Cut,
+    Silent,
+}
+
+struct Replica {
+    sidecar: Sidecar,
+    proxy: Proxy,
+    running: Option<(Process, usize)>,
+    was_signalled: bool,
+    /// When its outage ends, or its next process starts.
+    recovers: Option<Duration>,
+}
+
+pub struct Fleet<'a> {
+    plane: &'a Plane,
+    account: Account,
+    socket: &'a Path,
+    started: Instant,
+    replicas: Vec<Replica>,
+    pub lives: Vec<Life>,
+    pub freezes: Vec<Freeze>,
+    pub crashes: Vec<Violation>,
+}
+
+impl<'a> Fleet<'a> {
+    pub fn new(plane: &'a Plane, account: Account, socket: &'a Path, started: Instant) -> Self {
+        let (replicas, lives, freezes, crashes) = Default::default();
+        Self { plane, account, socket, started, replicas, lives, freezes, crashes }
+    }
+
+    /// `flags` come last, and so override ours.
+    pub async fn add(&mut self, sidecar: Sidecar, flags: &[std::ffi::OsString]) -> Result<()> {
+        let proxy = Proxy::start(self.plane.address()).await?;
+        let sidecar = sidecar
+            .args(FLAGS)
+            .args([format!("--workers={WORKERS}")])
+            .args(flags)
+            .env("HOSTNAME", format!("replica-{}", self.replicas.len()))
+            .through(proxy.address());
+        let replica =
+            Replica { sidecar, proxy, running: None, was_signalled: false, recovers: None };
+        self.replicas.push(replica);
+        Ok(())
+    }
+
+    /// Ends the outages that are over, replaces what has exited, and takes samples.
+    pub fn tend(&mut self) -> Result<()> {
+        let now = self.started.elapsed();
+        for replica in &mut self.replicas {
+            if replica.recovers.take_if(|at| *at <= now).is_some() {
+                replica.proxy.restore();
+                if let Some((process, _)) = &replica.running {
+                    process.signal(Signal::CONT);
+                    let freeze = self.freezes.iter_mut().rfind(|it| it.process == process.pid());
+                    if let Some(freeze) = freeze.filter(|it| it.until == Duration::MAX) {
+                        freeze.until = now;
+                    }
+                }
+            }
+            let Some((process, life)) = &replica.running else {
+                if replica.recovers.is_none() {
+                    let process = replica.sidecar.start(self.plane, &self.account, self.socket)?;
+                    let life =
+                        Life { process: process.pid(), began: now, ended: None, samples: vec![] };
+                    (replica.running, replica.was_signalled) =
+                        (Some((process, self.lives.len())), false);
+                    self.lives.push(life);
+                }
+                continue;
+            };
+            let life = &mut self.lives[*life];
+            if let Some(status) = process.exit_status() {
+                life.ended = Some((now, status));
+                self.crashes.extend(crash(process, status, replica.was_signalled));
+                replica.running = None;
+                replica.recovers = replica.recovers.max(Some(now + RESTART_DELAY));
+            } else if now >= life.samples.last().map_or(life.began, |it| it.0) + SAMPLE_EVERY {
+                life.samples.extend(Footprint::of(process).ok().map(|sample| (now, sample)));
+            }
+        }
+        Ok(())
+    }
+
+    /// The processes that run and suffer from no fault.
+    pub fn healthy(&self) -> Vec<u32> {
+        let healthy = self.replicas.iter().filter(|it| it.recovers.is_none() && !it.was_signalled);
+        healthy.filter_map(|replica| Some(replica.running.as_ref()?.0.pid())).collect()
+    }
+
+    pub fn running(&self) -> Vec<u32> {
+        self.lives.iter().filter(|life| life.ended.is_none()).map(|life| life.process).collect()
+    }
+
+    pub fn end(&mut self, process: u32, signal: Signal) {
+        if let Some(Replica { running: Some((process, _)), was_signalled, .. }) = self.find(process)
+        {
+            process.signal(signal);
+            *was_signalled = true;
+        }
+    }
+
+    pub fn disturb(&mut self, process: u32, outage: Outage, length: Duration) {
+        let now = self.started.elapsed();
+        let Some(replica) = self.find(process) else { return };
+        replica.recovers = Some(now + length);
+        match outage {
+            Outage::Cut => replica.proxy.cut(),
+            Outage::Silent => replica.proxy.blackhole(),
+            Outage::Frozen => {
+                replica.running.iter().for_each(|(process, _)| process.signal(Signal::STOP));
+                self.freezes.push(Freeze { process, from: now, until: Duration::MAX });
+            }
+        }
+    }
+
+    /// Kills every process for good.
+    pub fn disband(&mut self) {
+        self.replicas.clear();
+    }
+
+    fn find(&mut self, pid: u32) -> Option<&mut Replica> {
+        self.replicas.iter_mut().find(|it| it.running.as_ref().is_some_and(|it| it.0.pid() == pid))
+    }
+
+    pub fn failure(&self, what: &str) -> anyhow::Error {
+        if let Some(crash) = self.crashes.first() {
+            notice!("The log of the sidecar ends with:\n{}", crash.history.join("\n"));
+            return anyhow::anyhow!("the sidecar {what}: {}", crash.what);
+        }
+        let running = self.replicas.iter().find_map(|replica| replica.running.as_ref());
+        running.map_or(anyhow::anyhow!("the sidecar {what}"), |(process, _)| process.failure(what))
+    }
+}
+
+/// A replica that loses its lease exits too, and that is no crash.
+fn crash(process: &Process, status: ExitStatus, was_signalled: bool) -> Option<Violation> {
+    let has_panicked = status.code().is_some_and(|code| PANICS.contains(&code));
+    (has_panicked || (status.signal().is_some() && !was_signalled)).then(|| Violation {
+        promise: Promise::NoCrash,
+        subject: format!("process {}", process.pid()),
+        what: format!("it ended with {status}"),
+        history: process.log_tail(20).lines().map(String::from).collect(),
+    })
+}

@@ -1,0 +1,150 @@
+//! The course of a run: faults, recovery, and then quiet.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use fastrand::Rng;
+use tokio::time::sleep;
+
+use super::Args;
+use super::faults::{self, Fault, Saboteur};
+use super::fleet::Fleet;
+use super::history::History;
+use super::judge::unfinished;
+use super::record::Record;
+use super::users::{CLASSES, Users};
+use crate::decide::situation::Quota;
+use crate::lab::fixtures::{Fixtures, NewClaim};
+use crate::lab::mock::{Plugin, Script};
+use crate::lab::sandbox::Signal;
+use crate::lab::wait::{PATIENCE, poll};
+
+/// A claim that is not judged. A change to it shows that a leader works, and the watch is current.
+const CANARY: &str = "canary";
+/// As long as the longest wait between retries.
+const STILLNESS: Duration = Duration::from_secs(2);
+
+pub struct Trial<'a, 'b> {
+    pub args: &'a Args,
+    pub fixtures: &'a Fixtures,
+    pub plugin: &'a Plugin,
+    pub record: &'a Record,
+    pub fleet: &'a RefCell<Fleet<'b>>,
+    pub users: Users<'a>,
+    pub driver_started: Duration,
+}
+
+pub async fn tend(fleet: &RefCell<Fleet<'_>>) -> Result<Infallible> {
+    loop {
+        fleet.borrow_mut().tend()?;
+        sleep(Duration::from_millis(50)).await;
+    }
+}
+
+impl Trial<'_, '_> {
+    pub async fn run(&mut self, dice: Rng) -> Result<(History, BTreeMap<Fault, usize>)> {
+        self.fixtures.bind(&NewClaim::named(CANARY)).await?;
+        self.until_a_leader_works(CLASSES[0]).await?;
+        let faults = self.storm(dice).await?;
+
+        notice!("The faults have stopped; waiting for every claim to converge");
+        self.plugin.set_script(Script::default());
+        let mut quiet_from = None;
+        // Only claims that were answered UNIMPLEMENTED may wait for the driver's restart.
+        if self.converges().await {
+            self.driver_started = self.record.now();
+            self.plugin.restart().await?;
+            if self.converges().await {
+                quiet_from = Some(self.record.now());
+                self.provoke().await?;
+            }
+        }
+        self.fleet.borrow_mut().disband();
+        self.catch_up().await?;
+        Ok((History { quiet_from, ..self.history() }, faults))
+    }
+
+    async fn storm(&mut self, mut dice: Rng) -> Result<BTreeMap<Fault, usize>> {
+        let Args { duration, edits_per_second, fault_interval, .. } = *self.args;
+        notice!("Editing claims and injecting faults for {duration:?}");
+        self.plugin.set_script(faults::script(dice.u64(..))?);
+        let end = Instant::now() + duration;
+        let saboteur = Saboteur { fleet: self.fleet, plugin: self.plugin, dice };
+        let (faults, ()) = tokio::try_join!(
+            saboteur.strike_until(end, fault_interval),
+            self.users.edit_until(end, edits_per_second),
+        )?;
+        Ok(faults)
+    }
+
+    /// Gives up once no further claim has finished for [`PATIENCE`].
+    async fn converges(&self) -> bool {
+        let (mut fewest, mut since) = (usize::MAX, Instant::now());
+        while since.elapsed() < PATIENCE {
+            let history = self.history();
+            let left = history.stories.iter().filter_map(|it| unfinished(&history, it)).count();
+            let is_whole = self.fleet.borrow().healthy().len() == self.args.replicas as usize;
+            if left == 0 && is_whole && self.record.silence() > STILLNESS {
+                return true;
+            }
+            if left < fewest {
+                (fewest, since) = (left, Instant::now());
+            }
+            sleep(Duration::from_millis(500)).await;
+        }
+        // Claims that look finished but never fall silent are for the quiet phase to catch.
+        fewest == 0
+    }
+
+    /// Does what must not cause any work: it labels claims, and replaces every replica.
+    async fn provoke(&mut self) -> Result<()> {
+        self.users.label_some().await?;
+        let old = self.fleet.borrow().running();
+        old.iter().for_each(|&process| self.fleet.borrow_mut().end(process, Signal::TERM));
+        let are_gone = || async {
+            self.fleet.borrow().running().iter().all(|it| !old.contains(it)).then_some(())
+        };
+        poll(are_gone).await.ok_or_else(|| self.fleet.borrow().failure("ignores SIGTERM"))?;
+        self.until_a_leader_works(CLASSES[1]).await?;
+        self.users.label_some().await?;
+        sleep(STILLNESS).await;
+        Ok(())
+    }
+
+    async fn until_a_leader_works(&self, class: &str) -> Result<()> {
+        let uid = self.fixtures.set_class(CANARY, Some(class)).await?.metadata.uid;
+        let uid = uid.unwrap_or_default().as_str().into();
+        let outcome = poll(|| async {
+            let has_arrived = self.record.latest(&uid)?.current.as_deref() == Some(class);
+            let never_ran =
+                self.plugin.with_calls(<[_]>::is_empty) && !self.fleet.borrow().crashes.is_empty();
+            (has_arrived || never_ran).then_some(has_arrived)
+        });
+        match outcome.await {
+            Some(true) => Ok(()),
+            _ => Err(self.fleet.borrow().failure("did not carry out a simple change")),
+        }
+    }
+
+    async fn catch_up(&self) -> Result<()> {
+        let uid = self.fixtures.set_class(CANARY, Some(CLASSES[2])).await?.metadata.uid;
+        let uid = uid.unwrap_or_default().as_str().into();
+        let is_seen = || async { self.record.latest(&uid)?.spec.filter(|it| &**it == CLASSES[2]) };
+        anyhow::ensure!(poll(is_seen).await.is_some(), "our own watch of claims has stalled");
+        Ok(())
+    }
+
+    fn history(&self) -> History {
+        History {
+            stories: self.record.stories(self.plugin),
+            quota: if self.args.strict_quota { Quota::Strict } else { Quota::default() },
+            freezes: self.fleet.borrow().freezes.clone(),
+            missing_class: self.users.missing_class().into(),
+            driver_started: self.driver_started,
+            quiet_from: None,
+        }
+    }
+}
