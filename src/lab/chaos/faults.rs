@@ -62,13 +62,13 @@ pub struct Saboteur<'a, 'b> {
 
 impl Saboteur<'_, '_> {
     /// One fault about every `interval`. Returns how many there were of each kind.
-    pub async fn strike_until(
+    pub async fn strike_for(
         mut self,
-        end: Instant,
+        length: Duration,
         interval: Duration,
     ) -> Result<BTreeMap<Fault, usize>> {
         let mut next = Instant::now();
-        let length = end - next;
+        let end = next + length;
         let spared_from = if length >= LONG_RUN { end - length / 2 } else { end };
         let (mut counts, mut deck) = (BTreeMap::new(), Vec::new());
         loop {

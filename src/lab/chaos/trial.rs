@@ -74,7 +74,7 @@ impl Trial<'_, '_> {
         let end = Instant::now() + duration;
         let saboteur = Saboteur { fleet: self.fleet, plugin: self.plugin, dice };
         let (faults, ()) = tokio::try_join!(
-            saboteur.strike_until(end, fault_interval),
+            saboteur.strike_for(duration, fault_interval),
             self.users.edit_until(end, edits_per_second),
         )?;
         Ok(faults)

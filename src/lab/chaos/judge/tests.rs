@@ -202,6 +202,8 @@ fn strict_quota_keeps_every_class_that_may_have_landed() {
 fn sizes_are_never_overtaken_shrunk_or_invented() {
     let start = || Tale::at(None);
     assert_eq!(start().grow(5, Internal).grow(3, OK).capacity(3).breaks(), []);
+    assert_eq!(start().grow(5, Internal).grow(3, OK).capacity(5).breaks(), []);
+    assert_eq!(start().grow(5, Internal).grow(3, OK).capacity(6).breaks(), [Truth]);
     assert_eq!(start().grow(5, None).grow(3, OK).capacity(3).breaks(), [NoOvertaking]);
     assert_eq!(start().grow(5, Internal).capacity(5).breaks(), [Truth]);
     let grown = start().grow(5, OK).capacity(5);

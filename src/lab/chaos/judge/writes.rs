@@ -14,13 +14,21 @@ pub fn truth(story: &Story) -> Option<String> {
         if is.current != was.current && !follows_success(story, after) {
             return Some(format!("v{version} names a current class that no last call applied"));
         }
-        let has_grown = |call: &Sent| {
-            matches!(call.ask, Ask::Size(size) if size >= is.capacity)
-                && call.code_by(after.seen) == Some(Code::OK)
-        };
-        let is_invented = is.capacity > was.capacity && !story.calls.iter().any(has_grown);
+        let is_invented = is.capacity > was.capacity && !has_grown(story, before, after);
         is_invented.then(|| format!("v{version} names a capacity that no call reached"))
     })
+}
+
+/// A success can report more than it asked for: an earlier call may have failed and yet landed.
+fn has_grown(story: &Story, before: &Stored, after: &Stored) -> bool {
+    let sizes = || {
+        story.calls.iter().filter_map(|call| match call.ask {
+            Ask::Size(size) if call.arrived <= after.seen => Some((size, call.code_by(after.seen))),
+            _ => None,
+        })
+    };
+    sizes().any(|(size, _)| size >= after.claim.capacity)
+        && sizes().any(|(size, code)| size > before.claim.capacity && code == Some(Code::OK))
 }
 
 /// Whether the last call before this version can have been a success for its current class.
