@@ -7,6 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::cluster::client::Client;
+use crate::cluster::error::ApiError;
 use crate::cluster::watch::Change;
 
 /// client-go's allowance. A leader exits at its deadline, so only a stuck process gets this far.
@@ -59,13 +60,16 @@ impl Health {
         self.has_led.store(true, Ordering::Relaxed);
     }
 
-    /// A cache that has been filled once stays ready through an outage of the API server.
+    /// A cache that has been filled once stays ready through an outage of the API server. One that
+    /// may not be watched does not, as that will not pass by itself.
     pub fn follow_cache<T>(&self, part: Part, change: &Change<T>) {
         let is_filled =
             || matches!(self.parts().get(&part), Some(State::Ready | State::Degraded(_)));
         let state = match change {
             Change::ListDone | Change::Recovered => State::Ready,
-            Change::Failed(error) if is_filled() => State::Degraded(error.to_string()),
+            Change::Failed(error) if is_filled() && !matches!(error, ApiError::Forbidden(_)) => {
+                State::Degraded(error.to_string())
+            }
             Change::Failed(error) => State::NotReady(error.to_string()),
             Change::ListStarted | Change::Listed(_) | Change::Applied(_) | Change::Deleted(_) => {
                 return;

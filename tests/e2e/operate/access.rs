@@ -25,6 +25,19 @@ async fn a_role_without_classes_is_named_stops_only_modification_and_can_be_mend
 }
 
 #[tokio::test]
+async fn a_cache_that_may_be_listed_but_not_watched_is_not_ready() {
+    for resource in ["persistentvolumeclaims", "persistentvolumes", "volumeattributesclasses"] {
+        let world =
+            World::setup().grants(Grants::default().without_verb("watch", resource)).start().await;
+        let says = |text: &str| {
+            text.lines()
+                .any(|line| line.starts_with("[-]") && line.contains(&format!("watch {resource}")))
+        };
+        world.sidecar().until_get("/readyz", |status, text| status == 503 && says(text)).await;
+    }
+}
+
+#[tokio::test]
 async fn no_call_is_sent_without_permission_to_record_it() {
     let world = with_claim(
         World::setup().grants(Grants::default().without("persistentvolumeclaims/status")),
