@@ -2,8 +2,8 @@ use std::fs;
 
 use serde_json::Value;
 
-use super::tool::{NO_RETRIES, REFUSE_BAD, condition, run, tool};
-use crate::world::{NewClaim, World, json};
+use super::tool::{REFUSE_BAD, condition, run, tool};
+use crate::world::{NO_RETRIES, NewClaim, World, json};
 
 /// The status of a claim whose last call ended with `code`.
 fn after(is: &str, progress: &str, code: &str) -> Value {

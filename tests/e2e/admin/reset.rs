@@ -1,5 +1,5 @@
-use super::tool::{NO_RETRIES, REFUSE_BAD, condition};
-use crate::world::{World, json};
+use super::tool::{REFUSE_BAD, condition};
+use crate::world::{NO_RETRIES, World, json};
 
 #[tokio::test]
 async fn a_reset_releases_the_charge_and_spares_other_conditions() {

@@ -1,5 +1,4 @@
-use super::tool::NO_RETRIES;
-use crate::world::{World, json, until};
+use crate::world::{NO_RETRIES, World, json, until};
 
 #[tokio::test]
 async fn each_retry_brings_one_call_and_never_lifts_a_pin() {

@@ -1,7 +1,7 @@
 use serde_json::Value;
 
-use super::tool::{NO_RETRIES, Ran, until_printed};
-use crate::world::{NewClaim, Signal, World, json, until};
+use super::tool::{Ran, until_printed};
+use crate::world::{NO_RETRIES, NewClaim, Signal, World, json, until};
 
 /// Claims `c0`, `c1` and so on, labelled `app=db`, and the class `a`.
 async fn fleet(world: &World, size: usize) {

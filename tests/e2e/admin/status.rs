@@ -1,7 +1,7 @@
 use std::process::Stdio;
 
-use super::tool::{NO_RETRIES, condition, isolated, run, tool, until_printed};
-use crate::world::{NewClaim, World, json};
+use super::tool::{condition, isolated, run, tool, until_printed};
+use crate::world::{NO_RETRIES, NewClaim, World, json};
 
 #[tokio::test]
 async fn unsettled_claims_come_first_each_with_its_cause() {

@@ -14,8 +14,6 @@ const PROGRAM: &str = env!("CARGO_BIN_EXE_kubectl-vac");
 
 pub const REFUSE_BAD: &str =
     "rules: [{parameters: {tier: bad}, code: InvalidArgument, message: no such tier}]";
-/// With these, only an admin's retry can bring a second call.
-pub const NO_RETRIES: [&str; 2] = ["--retry-interval-start=1h", "--retry-interval-max=1h"];
 
 #[derive(Debug)]
 pub struct Ran {

@@ -15,15 +15,13 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use kube::ResourceExt;
 use serde_json::Value;
 
-use crate::world::{Call, Claim, Kind, NewClaim, World, json, message, until};
+use crate::world::{Call, Claim, Kind, NO_RETRIES, NewClaim, World, json, message, until};
 
 const GI: i64 = 1 << 30;
 
 const NODE_NOT_REQUIRED: &str = "volume.kubernetes.io/node-expansion-not-required";
 const PRE_RESIZE_CAPACITY: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
 
-/// So long that only something other than time can bring a retry about.
-const NO_RETRIES: [&str; 2] = ["--retry-interval-start=1h", "--retry-interval-max=1h"];
 /// A call that hangs then ends only when it is released, however slow the machine.
 const NO_TIMEOUT: &str = "--timeout=1h";
 

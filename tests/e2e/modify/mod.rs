@@ -9,10 +9,7 @@ mod retries;
 mod strict;
 mod writes;
 
-use crate::world::{Code, Setup, World};
-
-/// So slow that any retry which a test sees was caused by something other than the clock.
-pub const NO_RETRIES: [&str; 2] = ["--retry-interval-start=1h", "--retry-interval-max=1h"];
+use crate::world::{Code, NO_RETRIES, Setup, World};
 
 /// Every call for claim `c` waits for [`answer`].
 pub const HANG: &str = "rules: [{volume: c, hang: true}]";

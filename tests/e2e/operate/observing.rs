@@ -1,7 +1,8 @@
+use crate::world::NO_RETRIES;
 use std::process::Command;
 
 use super::*;
-use crate::modify::{NO_RETRIES, infeasible, with_claim};
+use crate::modify::{infeasible, with_claim};
 
 #[tokio::test]
 async fn metrics_count_calls_and_claims_and_name_neither_claim_nor_error() {

@@ -27,6 +27,9 @@ pub use setup::{Setup, shared_plane};
 /// Short enough that retries do not slow a test down. Flags that a test gives override them.
 const QUICK_RETRIES: [&str; 2] = ["--retry-interval-start=50ms", "--retry-interval-max=1s"];
 
+/// So slow that any retry which a test sees was brought about by something other than time.
+pub const NO_RETRIES: [&str; 2] = ["--retry-interval-start=1h", "--retry-interval-max=1h"];
+
 pub struct World {
     pub plugin: Plugin,
     pub socket: PathBuf,
