@@ -46,6 +46,10 @@ rpcs! {
 /// The longest deadline that `grpc-timeout` can carry in seconds.
 const LONGEST_DEADLINE: Duration = Duration::from_secs(99_999_999);
 
+/// grpc-go's limit. An error's text travels in a header, and at hyper's 16 KiB a wordy
+/// INVALID_ARGUMENT would lose its text, or even look like a broken call and pin its claim.
+const LONGEST_HEADERS: u32 = 16 << 20;
+
 /// Unlike a tonic channel it never redials, so a call cannot reach a driver whose name and
 /// capabilities have not been read.
 #[derive(Clone)]
@@ -57,8 +61,11 @@ pub struct Connection {
 impl Connection {
     pub async fn open(address: &Address) -> io::Result<Self> {
         let socket = TokioIo::new(UnixStream::connect(address.path()).await?);
-        let (sender, connection) =
-            http2::handshake(TokioExecutor::new(), socket).await.map_err(io::Error::other)?;
+        let (sender, connection) = http2::Builder::new(TokioExecutor::new())
+            .max_header_list_size(LONGEST_HEADERS)
+            .handshake(socket)
+            .await
+            .map_err(io::Error::other)?;
         let (alive, open) = watch::channel(());
         tokio::spawn(async move {
             if let Err(error) = connection.await {

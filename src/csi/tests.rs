@@ -104,3 +104,13 @@ async fn the_drivers_code_survives_whatever_comes_with_it() {
     }
     assert_eq!(failure_of(&[("grpc-status", "99")], b"", Ending::Clean).await.code, Code::Unknown);
 }
+
+#[tokio::test]
+async fn the_drivers_code_survives_a_message_of_any_likely_length() {
+    for length in [20_000, 1_000_000] {
+        let message: &str = "x".repeat(length).leak();
+        let fields = vec![("grpc-status", "3"), ("grpc-message", message)].leak();
+        let failure = failure_of(&[], b"", Ending::Trailers(fields)).await;
+        assert_eq!((failure.code, failure.message.len()), (Code::InvalidArgument, length));
+    }
+}
