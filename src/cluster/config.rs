@@ -91,6 +91,10 @@ pub fn connect(mut config: Config, program: &str) -> anyhow::Result<kube::Client
     let agent = format!("{program}/{}", env!("CARGO_PKG_VERSION"));
     config.headers.push((USER_AGENT, HeaderValue::try_from(agent)?));
     config.default_retry = false;
+    if config.cluster_url.scheme() == Some(&http::uri::Scheme::HTTP) {
+        // Or kube would insist on the system's roots, and the image has none.
+        config.root_cert.get_or_insert_default();
+    }
     if config.proxy_url.is_some() && !is_loopback(&config.cluster_url) {
         return Ok(kube::Client::try_from(config)?);
     }

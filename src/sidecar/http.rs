@@ -41,8 +41,10 @@ pub async fn listen(
 }
 
 async fn bind(address: &ListenAddress) -> std::io::Result<TcpListener> {
-    match &address.host {
-        Some(host) => TcpListener::bind((host.as_str(), address.port)).await,
+    match address.host.as_deref() {
+        // Go prefers IPv4 here, and a proxy in the pod counts on it. Nor has the image a resolver.
+        Some("localhost") => TcpListener::bind((Ipv4Addr::LOCALHOST, address.port)).await,
+        Some(host) => TcpListener::bind((host, address.port)).await,
         // As in Go: both families, unless the host has no IPv6.
         None => match TcpListener::bind((Ipv6Addr::UNSPECIFIED, address.port)).await {
             Err(_) => TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port)).await,

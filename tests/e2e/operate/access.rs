@@ -1,5 +1,8 @@
 use std::process::Command;
 
+use csi_modifier::lab::port::free_address;
+use csi_modifier::lab::sandbox::Sandbox;
+
 use super::*;
 use crate::modify::with_claim;
 use crate::world::Grants;
@@ -61,6 +64,26 @@ async fn a_replica_that_may_not_have_the_lease_is_not_ready() {
     let rule = "get leases.coordination.k8s.io";
     world.sidecar().until_get("/readyz", |status, text| status == 503 && text.contains(rule)).await;
     assert!(world.sidecar().log().contains(rule));
+}
+
+#[tokio::test]
+async fn it_starts_with_no_system_roots_and_takes_localhost_for_ipv4() {
+    let sandbox = Sandbox::new().unwrap();
+    let (endpoint, nobody) = (free_address().unwrap(), free_address().unwrap());
+    let mut bare = Command::new(env!("CARGO_BIN_EXE_csi-modifier"));
+    bare.env_clear().env("SSL_CERT_FILE", "/dev/null").env("SSL_CERT_DIR", sandbox.folder());
+    bare.arg(format!("--master=http://{nobody}"))
+        .arg(format!("--http-endpoint=localhost:{}", endpoint.port()));
+    let process = sandbox
+        .spawn("bare", bare.arg("--csi-address").arg(sandbox.new_path("csi", "sock")))
+        .unwrap();
+    let has_started =
+        |log: &String| log.contains("Waiting for the driver") || log.contains("Exiting");
+    let log = until("the start", || async { process.log() }, has_started).await;
+    assert!(
+        log.contains(&format!("address=127.0.0.1:{}", endpoint.port())) && !log.contains("Exiting"),
+        "{log}"
+    );
 }
 
 #[tokio::test]
