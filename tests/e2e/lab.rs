@@ -173,7 +173,7 @@ async fn up_names_bad_input_before_it_starts_anything() {
     fs::write(sandbox.folder().join("list"), "- hunter2\n").unwrap();
     for (args, cause) in [
         (&["up", "--csi-address=none.sock"][..], "no driver answers at"),
-        (&["up", "--csi-address=none.sock", "--secrets=list"], "secrets list: expected"),
+        (&["up", "--csi-address=none.sock", "--secrets=list"], "secrets file list: expected"),
         (&["up", "--volume-id=one"], "--csi-address"),
         (&["up", "--script=none.yaml"], "script none.yaml"),
     ] {
