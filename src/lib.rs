@@ -9,6 +9,7 @@ mod decide;
 mod duration;
 mod redact;
 pub mod sidecar;
+mod signals;
 mod text;
 
 // Public only so that the end-to-end tests can use the same stack as `csi-lab`. Not an API.

@@ -12,6 +12,7 @@ use super::mock::{Options, Plugin, Script};
 use super::plane::{self, Account, Grants, Plane};
 use super::sandbox::Process;
 use super::sidecar::Sidecar;
+use crate::signals::StopSignals;
 
 pub const MOCK_DRIVER: &str = "mock.csi.example.com";
 
@@ -78,13 +79,11 @@ impl Stack {
 
 /// From now on, Ctrl-C, SIGTERM and a closed terminal complete this future instead of ending us.
 pub fn asked_to_stop() -> Result<impl Future<Output = ()>> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
+    let mut signals = StopSignals::listen()?;
     let mut hangup = signal(SignalKind::hangup())?;
     Ok(async move {
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            () = signals.next() => {}
             _ = hangup.recv() => {}
         }
     })

@@ -16,7 +16,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
 use self::driver::Supervisor;
@@ -28,6 +27,7 @@ use self::metrics::Metrics;
 use crate::cluster::client::Client;
 use crate::cluster::config;
 use crate::cluster::events::Recorder;
+use crate::signals::StopSignals;
 use crate::text::printable;
 
 /// Short, so that a list is read no faster than it is folded into the cache.
@@ -114,20 +114,13 @@ async fn run(settings: Settings) -> anyhow::Result<()> {
 
 /// Resolves at the first SIGTERM or SIGINT. A second one ends the process at once.
 fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut signals = StopSignals::listen()?;
     let (first, requested) = tokio::sync::oneshot::channel();
     tokio::spawn(async move {
-        let mut next = async || {
-            tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-            }
-        };
-        next().await;
+        signals.next().await;
         tracing::info!("Stopping: calls in flight may finish, and nothing new starts");
         _ = first.send(());
-        next().await;
+        signals.next().await;
         tracing::warn!("Exiting at once, on a second signal");
         std::process::exit(1);
     });

@@ -4,7 +4,6 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use super::Args;
@@ -13,6 +12,7 @@ use super::judge::{Judge, Target};
 use super::report::Report;
 use super::subject::{Identity, Subject, may_be_running};
 use crate::csi::proto::controller_service_capability::rpc::Type as Offer;
+use crate::signals::StopSignals;
 
 const GIB: i64 = 1 << 30;
 
@@ -124,15 +124,11 @@ struct Signals(watch::Receiver<u32>);
 
 impl Signals {
     fn listen() -> io::Result<Self> {
-        let mut terminate = signal(SignalKind::terminate())?;
-        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut signals = StopSignals::listen()?;
         let (count, counted) = watch::channel(0);
         tokio::spawn(async move {
             for number in 1..=2 {
-                tokio::select! {
-                    _ = terminate.recv() => {}
-                    _ = interrupt.recv() => {}
-                }
+                signals.next().await;
                 count.send_replace(number);
                 if number == 1 {
                     notice!("Cleaning up. Interrupt again to stop at once.");

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
 use super::event::Event;
 use super::{Capability, Options, Plugin, Script};
 use crate::csi::Address;
 use crate::lab::input;
+use crate::signals::StopSignals;
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -47,8 +47,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
             .with_context(|| format!("script {}", path.display()))?,
         None => Script::default(),
     };
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut signals = StopSignals::listen()?;
 
     let (events, mut unprinted) = mpsc::unbounded_channel();
     let address = args.csi_address;
@@ -58,8 +57,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     loop {
         tokio::select! {
             biased;
-            _ = terminate.recv() => break,
-            _ = interrupt.recv() => break,
+            () = signals.next() => break,
             Some(event) = unprinted.recv() => print(&event, args.output)?,
         }
     }
