@@ -25,6 +25,7 @@ use crate::cluster::watch::{Change, Collection, Freshness, List, follow};
 use crate::cluster::wire::{self, Object};
 use crate::decide::claim::Key;
 use crate::decide::volume::{Classes, Volume};
+use crate::text::shell_word;
 
 pub const CONCURRENT_READS: usize = 16;
 
@@ -198,7 +199,7 @@ impl Session {
         line.extend(self.flags.context.iter().flat_map(|context| ["--context", context]));
         let file = self.flags.kubeconfig.as_ref().map(|file| file.to_string_lossy());
         line.extend(file.iter().flat_map(|file| ["--kubeconfig", file]));
-        line.into_iter().map(quoted).collect::<Vec<_>>().join(" ")
+        line.into_iter().map(shell_word).collect::<Vec<_>>().join(" ")
     }
 
     async fn find<T: Object>(&self, request: ApiRequest) -> Result<Option<T>, ApiError> {
@@ -266,13 +267,4 @@ fn default_files() -> Vec<PathBuf> {
         None => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
     };
     files.into_iter().filter(|file| file.exists()).collect()
-}
-
-fn quoted(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@=".contains(c);
-    if word.chars().all(is_plain) && !word.is_empty() {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
 }

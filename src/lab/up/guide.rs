@@ -9,7 +9,7 @@ use super::CLAIM;
 use crate::lab::programs::KUBERNETES;
 use crate::lab::sandbox::Process;
 use crate::lab::stack::Stack;
-use crate::text::printable;
+use crate::text::{printable, shell_word};
 
 pub const MOCK_CLASSES: [&str; 3] = ["silver", "gold", "diamond"];
 
@@ -44,11 +44,6 @@ pub async fn print(stack: &Stack, sidecar: &Process, classes: &str) -> Result<()
     Ok(())
 }
 
-/// As one word for a shell.
 fn quoted(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    if text.chars().all(|it| it.is_ascii_alphanumeric() || "/.-_".contains(it)) {
-        return text.into_owned();
-    }
-    format!("'{}'", text.replace('\'', r"'\''"))
+    shell_word(&path.to_string_lossy())
 }
