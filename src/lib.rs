@@ -5,13 +5,20 @@
 pub mod admin;
 mod cluster;
 mod csi;
-mod decide;
 mod duration;
 mod redact;
 pub mod sidecar;
 mod signals;
 mod text;
 
-// Public only so that the end-to-end tests can use the same stack as `csi-lab`. Not an API.
+#[cfg(not(feature = "lab"))]
+mod decide;
+
+// Public only so that the tests can run the shipped engine, and the same stack as `csi-lab`.
+// Neither is an API.
+#[cfg(feature = "lab")]
+#[doc(hidden)]
+pub mod decide;
+#[cfg(feature = "lab")]
 #[doc(hidden)]
 pub mod lab;

@@ -8,8 +8,8 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use super::record::Record;
 use crate::cluster::request::Resource;
 use crate::decide::Name;
-use crate::decide::claim::Key;
-use crate::decide::quantity::Bytes;
+use crate::decide::objects::claim::Key;
+use crate::decide::objects::quantity::Bytes;
 
 pub const QUOTAS: Resource = Resource::of("", "v1", "resourcequotas");
 const CLASS_SCOPE: &str = "VolumeAttributesClass";

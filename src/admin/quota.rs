@@ -14,7 +14,7 @@ use super::table::{Cell, Table};
 use crate::cluster::error::ApiError;
 use crate::cluster::request::Resource;
 use crate::decide::Name;
-use crate::decide::quantity::Bytes;
+use crate::decide::objects::quantity::Bytes;
 
 /// What one class is charged in one namespace.
 #[derive(Default)]

@@ -11,17 +11,17 @@ use crate::cluster::patch::rfc3339;
 use crate::cluster::views::Viewer;
 use crate::cluster::wire::{self, Object, lookup};
 use crate::decide::Name;
-use crate::decide::claim::{Claim, Key, Modification, Resize};
-use crate::decide::condition::ConditionType::{
+use crate::decide::call::{Failure, FailureKind, Kind, Origin};
+use crate::decide::objects::claim::{Claim, Key, Modification, Resize};
+use crate::decide::objects::condition::ConditionType::{
     self, ControllerResizeError, FileSystemResizePending, ModifyVolumeError, ModifyingVolume,
     NodeResizeError, Resizing,
 };
-use crate::decide::condition::{Condition, Reason};
-use crate::decide::effect::Goal;
-use crate::decide::modify::last_tried;
-use crate::decide::outcome::{Failure, Kind, Origin, Verdict};
+use crate::decide::objects::condition::{Condition, Reason};
+use crate::decide::reconcile::effect::Goal;
+use crate::decide::reconcile::modify::last_tried;
+use crate::decide::reconcile::operation::Pin;
 use crate::decide::time::Stamp;
-use crate::decide::track::Pin;
 
 /// Where it is set, this overrides `spec.storageClassName`.
 const STORAGE_CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
@@ -120,7 +120,7 @@ impl Record {
             _ => self.error().is_some_and(|error| {
                 let Reason::Failed(code) = error.reason else { return false };
                 let failure = Failure { code, origin: Origin::Driver, message: "".into() };
-                failure.verdict(Kind::Modify) == Verdict::Stopped
+                failure.kind(Kind::Modify) == FailureKind::Stopped
             }),
         };
         if has_stopped || self.open_call().is_none() { Pin::Free } else { Pin::Pinned }

@@ -13,8 +13,8 @@ use super::record::Record;
 use super::session::{Session, if_permitted};
 use crate::cluster::patch;
 use crate::cluster::request::Resource;
-use crate::decide::claim::{Claim, Modification, Version};
-use crate::decide::condition::ConditionType::{ModifyVolumeError, ModifyingVolume};
+use crate::decide::objects::claim::{Claim, Modification, Version};
+use crate::decide::objects::condition::ConditionType::{ModifyVolumeError, ModifyingVolume};
 
 #[derive(clap::Args)]
 pub struct Args {

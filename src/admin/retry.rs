@@ -10,10 +10,10 @@ use super::record::{Record, State};
 use super::session::Session;
 use crate::cluster::annotation;
 use crate::cluster::request::Resource;
-use crate::decide::condition::Reason;
-use crate::decide::modify::goal;
-use crate::decide::situation::Quota;
-use crate::decide::track::Pin;
+use crate::decide::objects::condition::Reason;
+use crate::decide::reconcile::modify::goal;
+use crate::decide::reconcile::operation::Pin;
+use crate::decide::reconcile::situation::Quota;
 
 pub async fn run(name: &str, session: &Session, console: &Console) -> Result<Exit> {
     let record = session.claim(name).await?;

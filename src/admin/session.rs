@@ -23,8 +23,8 @@ use crate::cluster::request::{ApiRequest, Resource, Verb};
 use crate::cluster::views::{self, Viewer};
 use crate::cluster::watch::{Change, Collection, Freshness, List, follow};
 use crate::cluster::wire::{self, Object};
-use crate::decide::claim::Key;
-use crate::decide::volume::{Classes, Volume};
+use crate::decide::objects::claim::Key;
+use crate::decide::objects::volume::{Classes, Volume};
 use crate::text::shell_word;
 
 pub const CONCURRENT_READS: usize = 16;

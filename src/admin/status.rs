@@ -13,7 +13,7 @@ use super::table::{Cell, Table};
 use crate::cluster::request::Resource;
 use crate::cluster::views::Viewer;
 use crate::cluster::watch::Change;
-use crate::decide::claim::Key;
+use crate::decide::objects::claim::Key;
 use crate::text::cut;
 
 /// Without `-o wide`.

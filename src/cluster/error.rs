@@ -6,7 +6,7 @@ use http::StatusCode;
 
 use super::request::Rule;
 use super::wire;
-use crate::decide::effect::Rejection;
+use crate::decide::reconcile::effect::RequestError;
 use crate::text::{cut, printable};
 
 /// Every message is one printable line.
@@ -72,17 +72,17 @@ impl ApiError {
     }
 
     /// What this says about whether the request was carried out.
-    pub fn rejection(&self) -> Rejection {
+    pub fn rejection(&self) -> RequestError {
         let why = self.to_string().into();
         match self {
-            Self::Forbidden(_) | Self::NotSent(_) => Rejection::Refused(why),
+            Self::Forbidden(_) | Self::NotSent(_) => RequestError::Refused(why),
             Self::Status { code, .. }
                 if code.is_client_error() && *code != StatusCode::REQUEST_TIMEOUT =>
             {
-                Rejection::Refused(why)
+                RequestError::Refused(why)
             }
             Self::Status { .. } | Self::Unreachable(_) | Self::Malformed(_) => {
-                Rejection::Unknown(why)
+                RequestError::Unknown(why)
             }
         }
     }

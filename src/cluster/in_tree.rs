@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::wire::volume::source::Kind;
 use super::wire::volume::{AzureFile, Disk};
 use super::wire::{self, ObjectMeta, lookup};
-use crate::decide::claim::Key;
-use crate::decide::volume::AccessMode;
+use crate::decide::objects::claim::Key;
+use crate::decide::objects::volume::AccessMode;
 
 const AWS: &str = "ebs.csi.aws.com";
 const GCE: &str = "pd.csi.storage.gke.io";

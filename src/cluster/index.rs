@@ -7,8 +7,8 @@ use super::views::{self, Viewer};
 use super::watch::Change;
 use super::wire::{self, Object};
 use crate::decide::Name;
-use crate::decide::claim::{Claim, Key, Version};
-use crate::decide::volume::Volume;
+use crate::decide::objects::claim::{Claim, Key, Version};
+use crate::decide::objects::volume::Volume;
 
 /// How an object reached us, which says what it may replace.
 #[derive(Clone, Copy, Debug)]

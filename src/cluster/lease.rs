@@ -17,8 +17,8 @@ use super::request::{ApiRequest, Resource, Verb};
 use super::watch::{Change, Collection, follow};
 use super::wire::{AnyObject, Object};
 use super::{annotation, views};
-use crate::decide::claim::{Key, Version};
-use crate::decide::lease::Record;
+use crate::decide::engine::lease::Record;
+use crate::decide::objects::claim::{Key, Version};
 
 pub struct LeaseStore {
     client: Client,

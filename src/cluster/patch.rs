@@ -4,11 +4,11 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::annotation;
-use crate::decide::claim::{Claim, Modification, Resize, Version};
-use crate::decide::condition::Condition;
-use crate::decide::effect::VolumeChange;
-use crate::decide::quantity::{Bytes, Notation};
-use crate::decide::situation::{Expander, Situation};
+use crate::decide::objects::claim::{Claim, Modification, Resize, Version};
+use crate::decide::objects::condition::Condition;
+use crate::decide::objects::quantity::{Bytes, Notation};
+use crate::decide::reconcile::effect::VolumeChange;
+use crate::decide::reconcile::situation::{Expander, Situation};
 use crate::decide::time::Stamp;
 
 /// Takes the status of a claim from `before` to `after`, if it is still at `before`'s version.
@@ -52,7 +52,7 @@ pub fn volume(at: &Situation, change: &VolumeChange) -> Value {
         VolumeChange::Class(class) => patch["spec"]["volumeAttributesClassName"] = (**class).into(),
         VolumeChange::Capacity { grow_to, pre_resize_capacity } => {
             if let Some(capacity) = *grow_to {
-                patch["spec"]["capacity"]["storage"] = match at.rules.offer.expand {
+                patch["spec"]["capacity"]["storage"] = match at.config.capabilities.expand {
                     Some(Expander::NodeOnly) => as_requested(capacity, at.claim).into(),
                     Some(Expander::Controller) | None => capacity.to_string().into(),
                 };

@@ -6,7 +6,7 @@ use super::client::Client;
 use super::error::ApiError;
 use super::request::{ApiRequest, Resource, Verb};
 use super::wire;
-use crate::decide::claim::Key;
+use crate::decide::objects::claim::Key;
 use crate::redact::redact;
 
 /// Has no `Debug` and no `Display`, so it cannot be logged.

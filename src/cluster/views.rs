@@ -1,15 +1,18 @@
 //! Turns objects from the wire into the views that decisions read.
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::intern::Interner;
 use super::wire::volume::source::Kind;
 use super::wire::{self, Object, ObjectMeta, lookup, storage};
 use super::{annotation, in_tree};
 use crate::decide::Name;
-use crate::decide::claim::{Claim, Key, Modification, Resize, Version};
-use crate::decide::condition::{Condition, ConditionType, Reason};
-use crate::decide::quantity::{Bytes, Notation};
+use crate::decide::call::PerKind;
+use crate::decide::objects::claim::{Claim, Key, Modification, Resize, Version};
+use crate::decide::objects::condition::{Condition, ConditionType, Reason};
+use crate::decide::objects::quantity::{Bytes, Notation};
+use crate::decide::objects::volume::{Access, AccessMode, Class, Layout, Source, Volume};
 use crate::decide::time::Stamp;
-use crate::decide::volume::{Access, AccessMode, Class, Layout, Source, Volume};
 
 /// Shares the strings that repeat between objects.
 #[derive(Debug, Default)]
@@ -50,6 +53,10 @@ impl Viewer {
             volume: spec.volume_name.as_str().into(),
             conditions: status.conditions.iter().filter_map(|c| self.condition(c)).collect(),
             retry: retry.map(Name::from),
+            next_try: PerKind::from_fn(|kind| {
+                let time: Timestamp = annotation(annotation::NEXT_TRY[kind])?.parse().ok()?;
+                Some(Stamp(time.as_second()))
+            }),
             spec: self.name(&spec.volume_attributes_class_name),
             current: self.name(&status.current_volume_attributes_class_name),
             modification: status

@@ -12,15 +12,15 @@ use super::error::ApiError;
 use super::frames::{Frames, ListPart};
 use super::request::{ApiRequest, Resource, Verb};
 use super::wire::{self, Object};
-use crate::decide::retry::Schedule;
+use crate::decide::backoff::Backoff;
 
 const PAGE_SIZE: &str = "500";
 const LIST_PATIENCE: Duration = Duration::from_secs(60);
 /// A short watch is cheap to renew, and bounds how long a dead one can go unnoticed.
 const WATCH_SECONDS: u64 = 60;
 const WATCH_PATIENCE: Duration = Duration::from_secs(WATCH_SECONDS + 10);
-const RECONNECT: Schedule =
-    Schedule { start: Duration::from_millis(200), max: Duration::from_secs(5) };
+const RECONNECT: Backoff =
+    Backoff { start: Duration::from_millis(200), max: Duration::from_secs(5) };
 
 #[derive(Clone, Debug)]
 pub struct Collection {

@@ -13,8 +13,8 @@ use tonic::body::Body;
 
 use super::Address;
 use super::proto::*;
-use super::status::Witness;
-use crate::decide::outcome::{Code, Failure, Origin};
+use super::status::StatusRecorder;
+use crate::decide::call::{Code, Failure, Origin};
 
 /// A request that names its own method and reply.
 pub trait Rpc: prost::Message + Send + Sync + 'static {
@@ -84,20 +84,20 @@ impl Connection {
 
     /// Sends one call and tells the driver its deadline.
     pub async fn call<R: Rpc>(&self, message: R, timeout: Duration) -> Result<R::Reply, Failure> {
-        let witness = Witness::new(self.sender.clone());
+        let recorder = StatusRecorder::new(self.sender.clone());
         let deadline = Instant::now() + timeout;
         let mut request = tonic::Request::new(message);
         request.set_timeout(timeout.min(LONGEST_DEADLINE));
         let call = async {
             let origin = Uri::from_static("http://localhost");
-            let mut grpc = tonic::client::Grpc::with_origin(witness.clone(), origin);
+            let mut grpc = tonic::client::Grpc::with_origin(recorder.clone(), origin);
             grpc.ready().await.map_err(|error| tonic::Status::from_error(error.into()))?;
             let codec = tonic_prost::ProstCodec::default();
             grpc.unary(request, PathAndQuery::from_static(R::PATH), codec).await
         };
         let failure = match tokio::time::timeout_at(deadline, call).await {
             Ok(Ok(reply)) => return Ok(reply.into_inner()),
-            Ok(Err(status)) => Some(witness.explain(&status)),
+            Ok(Err(status)) => Some(recorder.explain(&status)),
             Err(_) => None,
         };
         // A server cancels or resets the call at the deadline, and can beat our own timer to it.

@@ -13,16 +13,16 @@ use http_body_util::BodyExt;
 use hyper::client::conn::http2::SendRequest;
 use tonic::body::Body;
 
-use crate::decide::outcome::{Code, Failure, Origin};
+use crate::decide::call::{Code, Failure, Origin};
 
 /// Carries one call, and notes the `grpc-status` that really arrived for it.
 #[derive(Clone)]
-pub struct Witness {
+pub struct StatusRecorder {
     sender: SendRequest<Body>,
     sent_by_driver: Arc<OnceLock<Failure>>,
 }
 
-impl Witness {
+impl StatusRecorder {
     pub fn new(sender: SendRequest<Body>) -> Self {
         Self { sender, sent_by_driver: Arc::default() }
     }
@@ -44,7 +44,7 @@ impl Witness {
     }
 }
 
-impl tower::Service<Request<Body>> for Witness {
+impl tower::Service<Request<Body>> for StatusRecorder {
     type Response = Response<Body>;
     type Error = hyper::Error;
     type Future = BoxFuture<'static, hyper::Result<Response<Body>>>;

@@ -12,7 +12,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 
 use super::proto::ControllerExpandVolumeRequest;
 use super::{Address, Connection};
-use crate::decide::outcome::{Code, Failure, Kind, Origin, Verdict};
+use crate::decide::call::{Code, Failure, FailureKind, Kind, Origin};
 
 type Fields = &'static [(&'static str, &'static str)];
 
@@ -73,8 +73,8 @@ async fn a_code_that_the_driver_did_not_send_keeps_the_pin() {
     for (name, data, ending) in cases {
         let failure = failure_of(&[], data, ending).await;
         assert_eq!(
-            (failure.origin, failure.verdict(Kind::Expand)),
-            (Origin::Local, Verdict::MaybeRunning),
+            (failure.origin, failure.kind(Kind::Expand)),
+            (Origin::Local, FailureKind::MaybeRunning),
             "{name}"
         );
         assert_eq!(

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 
 use super::mock::Parameters;
-use crate::decide::quantity::Bytes;
+use crate::decide::objects::quantity::Bytes;
 
 const LARGEST_FILE: u64 = 1 << 20;
 

@@ -10,7 +10,7 @@ use futures::stream::BoxStream;
 use super::fixtures::{Claim, Fixtures};
 use super::mock::{Call, Kind, Plugin};
 use super::summary::{class_state, message, size_state};
-use crate::decide::quantity::Bytes;
+use crate::decide::objects::quantity::Bytes;
 use crate::text::printable;
 
 /// The conditions whose messages tell an admin more than their reasons.

@@ -17,9 +17,9 @@ use crate::cluster::client::{Client, Term};
 use crate::cluster::config::own_namespace;
 use crate::cluster::error::ApiError;
 use crate::cluster::lease::{LeaseStore, Stored};
-use crate::decide::claim::Key;
-use crate::decide::effect::Rejection;
-use crate::decide::lease::{Observer, Ownership, Record, sanitise};
+use crate::decide::engine::lease::{Observer, Ownership, Record, sanitise};
+use crate::decide::objects::claim::Key;
+use crate::decide::reconcile::effect::RequestError;
 use crate::decide::time::Time;
 use crate::text::printable;
 
@@ -232,7 +232,7 @@ impl Elector {
 
     fn complain(&self, error: &ApiError) {
         // A replica that is refused the Lease can never work, and must not pass a rollout.
-        let is_lasting = matches!(error.rejection(), Rejection::Refused(_));
+        let is_lasting = matches!(error.rejection(), RequestError::Refused(_));
         let state = if is_lasting { State::NotReady } else { State::Degraded };
         self.health.set(Part::Lease, state(error.to_string()));
         if !matches!(error, ApiError::Forbidden(_)) {

@@ -1,15 +1,15 @@
 //! Every gRPC code, for both kinds of call and both origins, judged by what the sidecar does next.
 
-use crate::decide::claim::{Modification, Resize};
-use crate::decide::condition::ConditionType::{ControllerResizeError, ModifyVolumeError};
-use crate::decide::effect::{Step, Wait};
-use crate::decide::outcome::Verdict::{Infeasible, MaybeRunning, Stopped};
-use crate::decide::outcome::{Code, Kind, Origin, Verdict};
+use crate::decide::call::FailureKind::{Infeasible, MaybeRunning, Stopped};
+use crate::decide::call::{Code, FailureKind, Kind, Origin};
+use crate::decide::objects::claim::{Modification, Resize};
+use crate::decide::objects::condition::ConditionType::{ControllerResizeError, ModifyVolumeError};
+use crate::decide::reconcile::effect::{Step, Wait};
 use crate::harness::failure;
 use crate::harness::scenario::Scenario;
 
 /// By number: Go's name, and what the code means from the driver for a class and for a size.
-const CODES: [(&str, Verdict, Verdict); 17] = [
+const CODES: [(&str, FailureKind, FailureKind); 17] = [
     ("OK", MaybeRunning, MaybeRunning),
     ("Canceled", MaybeRunning, MaybeRunning),
     ("Unknown", Stopped, Stopped),
@@ -29,7 +29,7 @@ const CODES: [(&str, Verdict, Verdict); 17] = [
     ("Unauthenticated", Stopped, Stopped),
 ];
 
-fn check(kind: Kind, name: &str, code: Code, origin: Origin, verdict: Verdict) {
+fn check(kind: Kind, name: &str, code: Code, origin: Origin, verdict: FailureKind) {
     let case = format!("{kind:?} {name} {origin:?}");
     let mut s = Scenario::new(None);
     let (error, repeated, redirected) = match kind {

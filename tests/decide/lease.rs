@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::decide::lease::{Observer, Ownership, Record, sanitise};
+use crate::decide::engine::lease::{Observer, Ownership, Record, sanitise};
 use crate::decide::time::Time;
 
 const TERM: Duration = Duration::from_secs(15);

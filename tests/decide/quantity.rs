@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::decide::quantity::{Bytes, Notation};
+use crate::decide::objects::quantity::{Bytes, Notation};
 
 /// A natural number in base 2³², least significant limb first.
 #[derive(Clone, Default)]

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::decide::outcome::Code::{Internal, InvalidArgument, Unavailable, Unimplemented};
-use crate::decide::outcome::Kind;
-use crate::decide::retry::Schedule;
+use crate::decide::backoff::Backoff;
+use crate::decide::call::Code::{Internal, InvalidArgument, Unavailable, Unimplemented};
+use crate::decide::call::Kind;
 use crate::harness::scenario::Scenario;
 
 /// A scenario for each kind, with its first call in flight.
@@ -21,13 +21,13 @@ fn a_delay_is_within_a_tenth_of_its_doubling_and_never_past_the_maximum() {
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..2000 {
         let mut length = || Duration::from_micros(rng.u64(1..1000) * 10_u64.pow(rng.u32(0..10)));
-        let schedule = Schedule { start: length(), max: length() };
+        let backoff = Backoff { start: length(), max: length() };
         let earlier = if rng.bool() { rng.u32(0..40) } else { rng.u32(..) };
-        let delay = schedule.delay(earlier, rng.u64(..));
-        let doubled = schedule.start.as_secs_f64() * 2_f64.powf(earlier.into());
-        let ratio = delay.as_secs_f64() / doubled.min(schedule.max.as_secs_f64());
-        assert!(delay <= schedule.max, "{schedule:?} {earlier}: {delay:?}");
-        assert!((0.899..1.101).contains(&ratio), "{schedule:?} {earlier}: {delay:?}");
+        let delay = backoff.delay(earlier, rng.u64(..));
+        let doubled = backoff.start.as_secs_f64() * 2_f64.powf(earlier.into());
+        let ratio = delay.as_secs_f64() / doubled.min(backoff.max.as_secs_f64());
+        assert!(delay <= backoff.max, "{backoff:?} {earlier}: {delay:?}");
+        assert!((0.899..1.101).contains(&ratio), "{backoff:?} {earlier}: {delay:?}");
     }
 }
 

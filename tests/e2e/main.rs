@@ -3,11 +3,15 @@
 mod admin;
 mod bench;
 mod chaos;
+mod connect;
 mod deploy;
 mod expand;
 mod install;
 mod lab;
 mod modify;
+mod node;
 mod operate;
 mod plane;
+mod release;
+mod rollout;
 pub mod world;

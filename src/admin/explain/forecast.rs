@@ -9,18 +9,17 @@ use crate::admin::record::{Record, State};
 use crate::admin::session::Backing;
 use crate::cluster::request::Resource;
 use crate::decide::Name;
-use crate::decide::claim::{Claim, Modification};
-use crate::decide::condition::ConditionType::ModifyVolumeError;
-use crate::decide::condition::{Cause, Reason};
-use crate::decide::effect::{Goal, Request, Step, Wait};
-use crate::decide::modify::goal;
-use crate::decide::outcome::{Code, Kind, PerKind};
-use crate::decide::retry::Schedule;
-use crate::decide::situation::{Offer, Quota, Readiness, Rules, Situation, Usage};
-use crate::decide::step::Memory;
+use crate::decide::backoff::Backoff;
+use crate::decide::call::Kind;
+use crate::decide::objects::claim::{Claim, Modification};
+use crate::decide::objects::condition::ConditionType::ModifyVolumeError;
+use crate::decide::objects::condition::Reason;
+use crate::decide::objects::volume::{Access, Class, Classes, Source, Volume};
+use crate::decide::reconcile::effect::{Goal, Request, Step, Wait};
+use crate::decide::reconcile::memory::Memory;
+use crate::decide::reconcile::modify::goal;
+use crate::decide::reconcile::situation::{Capabilities, Config, Quota, Situation};
 use crate::decide::time::{Now, Stamp, Time};
-use crate::decide::track::{Hold, Phase, Pin};
-use crate::decide::volume::{Access, Class, Classes, Source, Volume};
 
 /// More effects than ever lie between a stored claim and a call.
 const MOST_STEPS: usize = 16;
@@ -99,15 +98,15 @@ impl Forecast {
         if let Some(Backing::Unserved(why)) = &known.backing {
             return Self::of(Action::Nothing, None, format!("Nothing, because {why}."));
         }
-        let rules = Rules {
+        let config = Config {
             driver: known.driver(),
-            offer: Offer { modify: true, ..Offer::default() },
-            schedule: Schedule { max: args.retry_interval_max, ..Schedule::default() },
+            capabilities: Capabilities { modify: true, ..Capabilities::default() },
+            backoff: Backoff { max: args.retry_interval_max, ..Backoff::default() },
             quota: if args.strict_quota { Quota::Strict } else { Quota::Flexible },
-            ..Rules::default()
+            ..Config::default()
         };
-        let assumptions = assumptions(known.record, &rules);
-        Self { assumptions, ..simulate(known, &rules, wall) }
+        let assumptions = assumptions(known.record, &config);
+        Self { assumptions, ..simulate(known, &config, wall) }
     }
 
     fn of(action: Action, goal: Option<&Goal>, summary: String) -> Self {
@@ -116,50 +115,19 @@ impl Forecast {
     }
 }
 
-/// The memory of the sidecar that wrote the claim's conditions, with each backoff at its longest.
-fn recall(record: &Record, aim: Option<&Goal>, rules: &Rules) -> Memory {
-    let mut memory = Memory { fenced: true, ..Memory::default() };
-    let track = &mut memory.tracks.modify;
-    let (open, due) = (record.open_call(), Time::default() + rules.schedule.max);
-    track.asked = record.claim.spec.clone().map(Goal::Class);
-    track.stopped = open.clone().filter(|_| record.pin() == Pin::Free);
-    track.goal = open.clone().or(aim.cloned());
-    match (record.error(), open) {
-        (Some(error), _) if error.reason == Reason::SecretUnavailable => {
-            track.hold = Some(Hold::Secret(due, Cause::new(error.reason.clone(), &error.message)));
-        }
-        (Some(error), Some(_)) if error.reason == Reason::Failed(Code::Unimplemented) => {
-            track.hold = Some(Hold::NewDriver);
-        }
-        (Some(error), Some(_)) if !error.reason.is_block() => track.hold = Some(Hold::Backoff(due)),
-        (None, Some(open)) => track.phase = Phase::InFlight(open),
-        _ => {}
-    }
-    memory
-}
-
 /// Lets every request to the API server succeed, and every wait for a time pass.
-fn simulate(known: &Knowledge, rules: &Rules, wall: Stamp) -> Forecast {
+fn simulate(known: &Knowledge, config: &Config, wall: Stamp) -> Forecast {
     let record = known.record;
-    let aim = goal(&record.claim, record.pin(), rules.quota);
+    let aim = goal(&record.claim, record.pin(), config.quota);
     let (volume, classes) = (known.volume(), known.classes(aim.as_ref()));
-    let mut memory = recall(record, aim.as_ref(), rules);
+    let mut memory =
+        Memory::of_modification(&record.claim, record.open_call(), record.pin(), config);
     let mut claim = record.claim.clone();
     let mut now = Now { steady: Time::default(), wall };
     for _ in 0..MOST_STEPS {
-        let at = Situation {
-            key: &record.key,
-            claim: &claim,
-            volume: &volume,
-            classes: Some(&classes),
-            usage: Usage::Unknown,
-            calls: PerKind::default(),
-            readiness: Readiness::Ready,
-            rules,
-            now,
-        };
+        let at = Situation::of(&record.key, &claim, &volume, &classes, config, now);
         let step = memory.plan(&at).steps.modify;
-        let awaits_secret = matches!(memory.tracks.modify.hold, Some(Hold::Secret(..)));
+        let awaits_secret = memory.waits_for_secret(Kind::Modify);
         match step {
             Step::Ask(request) => {
                 memory.request_ended(Kind::Modify, request.clone(), Ok(()), &at);
@@ -170,7 +138,7 @@ fn simulate(known: &Knowledge, rules: &Rules, wall: Stamp) -> Forecast {
             Step::Wait(Wait::Until(due)) if !awaits_secret => now.steady = due,
             Step::Wait(wait) => return waiting(wait, known, &claim, aim.as_ref()),
             Step::Call(call) => {
-                return calling(&call.goal(), record, now.steady.since(Time::default()), rules);
+                return calling(&call.goal(), record, now.steady.since(Time::default()), config);
             }
             Step::Rest => break,
         }
@@ -178,11 +146,11 @@ fn simulate(known: &Knowledge, rules: &Rules, wall: Stamp) -> Forecast {
     resting(record, &claim)
 }
 
-fn calling(goal: &Goal, record: &Record, wait: Duration, rules: &Rules) -> Forecast {
+fn calling(goal: &Goal, record: &Record, wait: Duration, config: &Config) -> Forecast {
     let when = match record.state() {
         _ if wait.is_zero() => "now".into(),
         State::Infeasible => {
-            format!("again in about {}, and then every {}", span(wait), span(rules.schedule.max))
+            format!("again in about {}, and then every {}", span(wait), span(config.backoff.max))
         }
         _ => format!("again when its backoff ends, within {}", span(wait)),
     };
@@ -232,16 +200,16 @@ fn queued(record: &Record, first: Option<&Goal>) -> String {
     later.map(|class| format!(" Class {class} is queued behind that.")).unwrap_or_default()
 }
 
-fn assumptions(record: &Record, rules: &Rules) -> Vec<String> {
+fn assumptions(record: &Record, config: &Config) -> Vec<String> {
     if record.state() > State::Requested {
         return Vec::new();
     }
-    let strict = if rules.quota == Quota::Strict { "with" } else { "without" };
+    let strict = if config.quota == Quota::Strict { "with" } else { "without" };
     let mut assumed = vec![
         "A sidecar is running, and its driver can modify volumes.".into(),
         format!(
             "It runs {strict} --strict-quota, and --retry-interval-max is {}. If not, pass its flags.",
-            span(rules.schedule.max)
+            span(config.backoff.max)
         ),
     ];
     if let Some(open) = record.open_call() {

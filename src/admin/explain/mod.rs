@@ -16,9 +16,9 @@ use super::console::{BOLD, Console, span};
 use super::record::{Record, State, now, words};
 use super::session::{Session, if_permitted};
 use crate::decide::Name;
-use crate::decide::condition::Reason;
-use crate::decide::modify::last_tried;
-use crate::decide::track::Pin;
+use crate::decide::objects::condition::Reason;
+use crate::decide::reconcile::modify::last_tried;
+use crate::decide::reconcile::operation::Pin;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,9 +6,9 @@ use crate::admin::reset::needs_force;
 use crate::admin::retry::nothing_to_retry;
 use crate::admin::session::{Backing, Session};
 use crate::cluster::request::Resource;
-use crate::decide::claim::Modification;
-use crate::decide::condition::Reason;
-use crate::decide::track::Pin;
+use crate::decide::objects::claim::Modification;
+use crate::decide::objects::condition::Reason;
+use crate::decide::reconcile::operation::Pin;
 
 const NO_CLASS: &str = r#"{"spec":{"volumeAttributesClassName":null}}"#;
 const MOST_CLASSES_NAMED: usize = 8;

@@ -8,7 +8,7 @@ use crate::admin::console::{self, Console};
 use crate::admin::record::{Record, State};
 use crate::admin::session::{Backing, CONCURRENT_READS, Session, if_permitted};
 use crate::decide::Name;
-use crate::decide::volume::Source;
+use crate::decide::objects::volume::Source;
 
 pub struct Verdict {
     pub problems: Vec<String>,

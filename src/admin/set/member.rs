@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use crate::admin::console::{BAD, BUSY, GOOD};
 use crate::admin::record::{Record, State, words};
 use crate::decide::Name;
-use crate::decide::claim::Modification;
-use crate::decide::condition::{Condition, Reason};
-use crate::decide::modify::{goal, last_tried};
-use crate::decide::situation::Quota;
-use crate::decide::track::Pin;
+use crate::decide::objects::claim::Modification;
+use crate::decide::objects::condition::{Condition, Reason};
+use crate::decide::reconcile::modify::{goal, last_tried};
+use crate::decide::reconcile::operation::Pin;
+use crate::decide::reconcile::situation::Quota;
 
 /// Variants are spelled as JSON output has them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -16,7 +16,7 @@ use crate::cluster::request::Resource;
 use crate::cluster::views::Viewer;
 use crate::cluster::watch::Change;
 use crate::decide::Name;
-use crate::decide::claim::Key;
+use crate::decide::objects::claim::Key;
 
 const DEFAULT_IN_FLIGHT: usize = 10;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);

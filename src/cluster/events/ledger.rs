@@ -7,8 +7,8 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::decide::claim::Uid;
-use crate::decide::effect::Notice;
+use crate::decide::objects::claim::Uid;
+use crate::decide::reconcile::effect::Event;
 
 /// client-go's allowance, but for each reason, so that failures cannot silence the success.
 const BURST: u32 = 25;
@@ -36,7 +36,7 @@ impl Ledger {
     pub fn count(
         &mut self,
         uid: &Uid,
-        notice: &Notice,
+        notice: &Event,
         wall: Timestamp,
         now: Instant,
     ) -> Option<Series> {
@@ -81,13 +81,13 @@ impl<V> Recent<V> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::decide::effect::EventReason;
+    use crate::decide::reconcile::effect::EventReason;
 
     #[test]
     fn repeats_are_counted_even_while_they_are_held_back() {
         let (mut ledger, uid, start) = (Ledger::default(), Uid::default(), Instant::now());
         let mut count = |reason, now| {
-            let notice = Notice::new(reason, "text".into());
+            let notice = Event::new(reason, "text".into());
             ledger.count(&uid, &notice, Timestamp::UNIX_EPOCH, now).map(|series| series.count)
         };
         let written: Vec<_> =

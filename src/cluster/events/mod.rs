@@ -19,8 +19,8 @@ use super::limiter::Priority;
 use super::patch::rfc3339;
 use super::request::{ApiRequest, Resource, Verb};
 use crate::decide::Name;
-use crate::decide::claim::{Key, Uid};
-use crate::decide::effect::{Notice, Rejection};
+use crate::decide::objects::claim::{Key, Uid};
+use crate::decide::reconcile::effect::{Event, RequestError};
 use crate::decide::time::Stamp;
 use crate::text::cut;
 
@@ -31,13 +31,13 @@ const TRIES: u32 = 6;
 
 pub struct Recorder {
     ledger: Ledger,
-    queue: mpsc::Sender<Event>,
+    queue: mpsc::Sender<Queued>,
 }
 
-struct Event {
+struct Queued {
     claim: Key,
     uid: Uid,
-    notice: Notice,
+    notice: Event,
     series: Series,
     at: Stamp,
     queued: Instant,
@@ -57,11 +57,11 @@ impl Recorder {
         (Self { ledger: Ledger::default(), queue }, writer.run(events))
     }
 
-    pub fn record(&mut self, claim: &Key, uid: &Uid, notice: Notice) -> Result<(), Dropped> {
+    pub fn record(&mut self, claim: &Key, uid: &Uid, notice: Event) -> Result<(), Dropped> {
         let (now, queued) = (Timestamp::now(), Instant::now());
         let Some(series) = self.ledger.count(uid, &notice, now, queued) else { return Ok(()) };
         let (claim, uid, at) = (claim.clone(), uid.clone(), Stamp(now.as_second()));
-        self.queue.try_send(Event { claim, uid, notice, series, at, queued }).map_err(|_| Dropped)
+        self.queue.try_send(Queued { claim, uid, notice, series, at, queued }).map_err(|_| Dropped)
     }
 }
 
@@ -71,7 +71,7 @@ struct Writer {
 }
 
 impl Writer {
-    async fn run(self, mut events: mpsc::Receiver<Event>) {
+    async fn run(self, mut events: mpsc::Receiver<Queued>) {
         while let Some(event) = events.recv().await {
             while self.client.is_busy()
                 && event.queued.elapsed() < PATIENCE
@@ -82,7 +82,7 @@ impl Writer {
             for attempt in 0..TRIES {
                 let Err(error) = self.write(&event).await else { break };
                 tracing::debug!(claim = %event.claim, %error, "Could not write an event");
-                if !matches!(error.rejection(), Rejection::Unknown(_)) {
+                if !matches!(error.rejection(), RequestError::Unknown(_)) {
                     break;
                 }
                 sleep(Duration::from_millis(500 << attempt)).await;
@@ -90,8 +90,8 @@ impl Writer {
         }
     }
 
-    async fn write(&self, event: &Event) -> Result<(), ApiError> {
-        let Event { claim, uid, notice, series, at, .. } = event;
+    async fn write(&self, event: &Queued) -> Result<(), ApiError> {
+        let Queued { claim, uid, notice, series, at, .. } = event;
         let name =
             format!("{}.{:x}", cut(&claim.name, 230).trim_end_matches(['.', '-']), series.started);
         let request =

@@ -11,7 +11,7 @@ use tokio::time::timeout_at;
 use super::fill::claim_key;
 use crate::cluster::client::Client;
 use crate::cluster::request::{ApiRequest, Resource, Verb};
-use crate::decide::claim::{Key, Modification};
+use crate::decide::objects::claim::{Key, Modification};
 use crate::lab::load::observer::Observer;
 use crate::lab::wait::PATIENCE;
 

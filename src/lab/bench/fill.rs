@@ -14,7 +14,7 @@ use crate::cluster::client::Client;
 use crate::cluster::request::{ApiRequest, Resource, Verb};
 use crate::cluster::watch::{Collection, Freshness, List};
 use crate::cluster::{config, wire};
-use crate::decide::claim::Key;
+use crate::decide::objects::claim::Key;
 use crate::lab::fixtures::Fixtures;
 use crate::lab::objects::apply;
 use crate::lab::plane::Plane;

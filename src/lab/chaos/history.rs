@@ -4,10 +4,10 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::decide::Name;
-use crate::decide::claim::{Claim, Modification, Version};
-use crate::decide::outcome::{Code, Kind};
-use crate::decide::quantity::Bytes;
-use crate::decide::situation::Quota;
+use crate::decide::call::{Code, Kind};
+use crate::decide::objects::claim::{Claim, Modification, Version};
+use crate::decide::objects::quantity::Bytes;
+use crate::decide::reconcile::situation::Quota;
 
 pub struct History {
     pub stories: Vec<Story>,

@@ -11,9 +11,9 @@ use serde_json::Value;
 use super::history::{Ask, Author, Sent, Stored, Story};
 use crate::cluster::client::Client;
 use crate::cluster::request::{ApiRequest, Resource, Verb};
-use crate::decide::claim::{Claim, Uid, Version};
-use crate::decide::outcome::Kind;
-use crate::decide::quantity::Bytes;
+use crate::decide::call::Kind;
+use crate::decide::objects::claim::{Claim, Uid, Version};
+use crate::decide::objects::quantity::Bytes;
 use crate::lab::load::observer::Observer;
 use crate::lab::mock::{Call, Plugin};
 

@@ -16,7 +16,7 @@ use super::history::History;
 use super::judge::unfinished;
 use super::record::Record;
 use super::users::{CLASSES, Users};
-use crate::decide::situation::Quota;
+use crate::decide::reconcile::situation::Quota;
 use crate::lab::fixtures::{Fixtures, NewClaim};
 use crate::lab::mock::{Plugin, Script};
 use crate::lab::sandbox::Signal;

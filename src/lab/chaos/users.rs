@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::record::Record;
-use crate::decide::claim::{Claim, Uid, Version};
+use crate::decide::objects::claim::{Claim, Uid, Version};
 use crate::lab::fixtures::{Fixtures, NewClaim};
 
 pub const CLASSES: [&str; 3] = ["bronze", "silver", "gold"];

@@ -8,7 +8,7 @@ use super::catalog::{Check, Outcome};
 use super::subject::{Subject, may_be_running};
 use crate::csi::proto::ControllerModifyVolumeRequest;
 use crate::csi::proto::controller_service_capability::rpc::Type as Offer;
-use crate::decide::outcome::{Code, Failure, Origin};
+use crate::decide::call::{Code, Failure, Origin};
 
 const UNKNOWN_KEY: &str = "csi-lab-no-such-key";
 const MADE_UP_ID: &str = "csi-lab-no-such-volume";

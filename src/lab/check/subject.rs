@@ -10,7 +10,7 @@ use super::Args;
 use crate::csi::proto::controller_service_capability::{Type, rpc};
 use crate::csi::proto::*;
 use crate::csi::{Connection, Rpc};
-use crate::decide::outcome::{Code, Failure, Kind, Origin, Verdict};
+use crate::decide::call::{Code, Failure, FailureKind, Kind, Origin};
 use crate::lab::mock::Parameters;
 use crate::redact::redact;
 use crate::text::{cut, printable};
@@ -172,5 +172,5 @@ impl Subject {
 }
 
 pub fn may_be_running(failure: &Failure) -> bool {
-    failure.verdict(Kind::Modify) == Verdict::MaybeRunning
+    failure.kind(Kind::Modify) == FailureKind::MaybeRunning
 }

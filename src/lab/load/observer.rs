@@ -11,7 +11,7 @@ use crate::cluster::request::Resource;
 use crate::cluster::views::Viewer;
 use crate::cluster::watch::{Change, Collection, follow};
 use crate::cluster::{config, wire};
-use crate::decide::claim::{Claim, Key};
+use crate::decide::objects::claim::{Claim, Key};
 use crate::lab::plane::Plane;
 
 /// So long that a sighting's time never depends on when it is read.

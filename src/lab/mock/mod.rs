@@ -21,10 +21,10 @@ pub use plugin::Plugin;
 pub use record::{Answer, Applied, Call, Parameters};
 pub use script::Script;
 
-pub use crate::decide::outcome::{Code, Kind};
+pub use crate::decide::call::{Code, Kind};
 
 /// The sidecar's own client, with which tests call the plugin.
 pub mod client {
     pub use crate::csi::{Address, Connection, proto};
-    pub use crate::decide::outcome::{Failure, Origin};
+    pub use crate::decide::call::{Failure, Origin};
 }

@@ -2,6 +2,7 @@
 
 mod account;
 mod audit;
+mod backup;
 mod credentials;
 mod proxy;
 mod servers;
@@ -38,7 +39,7 @@ pub struct Options {
 pub struct Plane {
     controller_manager: Option<Process>,
     api_server: Mutex<Process>,
-    etcd: Process,
+    etcd: Mutex<Process>,
     site: Site,
 }
 
@@ -71,17 +72,18 @@ impl Plane {
 
     async fn start_once(options: Options) -> Result<Self> {
         let site = Site::prepare(options).await?;
-        let Site { servers, sandbox, .. } = &site;
-        let mut etcd =
-            servers.etcd(&sandbox.folder().join("etcd"), site.etcd_address, free_address()?);
-        let etcd = sandbox.spawn("etcd", &mut etcd)?;
+        let etcd = site.start_etcd()?;
         let api_server = Mutex::new(site.start_api_server(&etcd, &[]).await?);
         let mut controller_manager = None;
         if options.quota {
-            let mut command = servers.controller_manager(&site.kubeconfig).await?;
-            controller_manager = Some(sandbox.spawn("kube-controller-manager", &mut command)?);
+            controller_manager = Some(site.start_controllers(&["resourcequota"]).await?);
         }
-        Ok(Self { controller_manager, api_server, etcd, site })
+        Ok(Self { controller_manager, api_server, etcd: Mutex::new(etcd), site })
+    }
+
+    /// Runs more of Kubernetes' controllers, such as `statefulset`, for as long as the result lives.
+    pub async fn start_controllers(&self, names: &[&str]) -> Result<Process> {
+        self.site.start_controllers(names).await
     }
 
     /// Kills the API server and starts another on the same port. The new one has no history, so a
@@ -94,22 +96,22 @@ impl Plane {
     pub async fn restart_api_server_with(&self, flags: &[&str]) -> Result<()> {
         let mut api_server = self.api_server.lock().await;
         api_server.kill();
-        *api_server = self.site.start_api_server(&self.etcd, flags).await?;
+        *api_server = self.site.start_api_server(&*self.etcd.lock().await, flags).await?;
         Ok(())
     }
 
     /// Fails, and shows why, if a server has exited.
     pub async fn check_running(&self) -> Result<()> {
-        let api_server = self.api_server.lock().await;
-        let mut servers = [&self.etcd, &api_server].into_iter().chain(&self.controller_manager);
+        let (api_server, etcd) = (self.api_server.lock().await, self.etcd.lock().await);
+        let mut servers = [&*etcd, &api_server].into_iter().chain(&self.controller_manager);
         let exited = servers.find(|server| server.exit_status().is_some());
         exited.map_or(Ok(()), |server| Err(server.failure("has exited")))
     }
 
     /// Those of etcd, the API server and, if it runs, the controller manager.
     pub async fn pids(&self) -> Vec<u32> {
-        let api_server = self.api_server.lock().await;
-        let servers = [&self.etcd, &api_server].into_iter().chain(&self.controller_manager);
+        let (api_server, etcd) = (self.api_server.lock().await, self.etcd.lock().await);
+        let servers = [&*etcd, &api_server].into_iter().chain(&self.controller_manager);
         servers.map(Process::pid).collect()
     }
 
@@ -186,6 +188,20 @@ impl Site {
         // kube would send even loopback requests through HTTPS_PROXY.
         config.proxy_url = None;
         Client::try_from(config).context("cannot make a Kubernetes client")
+    }
+
+    fn etcd_data(&self) -> PathBuf {
+        self.sandbox.folder().join("etcd")
+    }
+
+    fn start_etcd(&self) -> Result<Process> {
+        let mut command = self.servers.etcd(&self.etcd_data(), self.etcd_address, free_address()?);
+        self.sandbox.spawn("etcd", &mut command)
+    }
+
+    async fn start_controllers(&self, names: &[&str]) -> Result<Process> {
+        let mut command = self.servers.controller_manager(&self.kubeconfig, names).await?;
+        self.sandbox.spawn("kube-controller-manager", &mut command)
     }
 
     async fn start_api_server(&self, etcd: &Process, flags: &[&str]) -> Result<Process> {

@@ -83,10 +83,10 @@ impl Servers {
         self.with_gates(command)
     }
 
-    pub async fn controller_manager(&self, kubeconfig: &Path) -> Result<Command> {
+    pub async fn controller_manager(&self, kubeconfig: &Path, names: &[&str]) -> Result<Command> {
         let mut command = isolated(&KUBERNETES.find("kube-controller-manager").await?);
         command.arg("--kubeconfig").arg(kubeconfig).args([
-            "--controllers=resourcequota",
+            &format!("--controllers={}", names.join(",")),
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=500",

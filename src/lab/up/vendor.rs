@@ -13,8 +13,8 @@ use crate::csi::proto::{
     VolumeCapability,
 };
 use crate::csi::{Address, Connection};
-use crate::decide::outcome::Failure;
-use crate::decide::quantity::Bytes;
+use crate::decide::call::Failure;
+use crate::decide::objects::quantity::Bytes;
 use crate::lab::fixtures::{Fixtures, NewClaim};
 use crate::lab::{input, objects};
 use crate::redact::redact;

@@ -3,9 +3,9 @@
 use crate::csi::proto::controller_service_capability::rpc::Type as ControllerRpc;
 use crate::csi::proto::node_service_capability::rpc::Type as NodeRpc;
 use crate::csi::proto::plugin_capability::service::Type as Service;
-use crate::decide::capability::SingleNodeModes;
-use crate::decide::outcome::{Code, Failure, Kind, Verdict};
-use crate::decide::situation::{Expander, Offer};
+use crate::decide::call::{Code, Failure, FailureKind, Kind};
+use crate::decide::objects::access_mode::SingleNodeModes;
+use crate::decide::reconcile::situation::{Capabilities, Expander};
 
 /// The questions that a driver answers about itself. Unknown capabilities are left out.
 #[cfg_attr(test, mockall::automock)]
@@ -20,7 +20,7 @@ pub trait Introspect {
 #[derive(Debug, PartialEq)]
 pub struct Description {
     pub name: String,
-    pub offer: Offer,
+    pub capabilities: Capabilities,
 }
 
 /// Each of these is worth another try.
@@ -57,14 +57,14 @@ pub async fn describe(driver: &impl Introspect) -> Result<Description, Undescrib
         SingleNodeModes::Writer
     };
     let modify = controller.contains(&ControllerRpc::ModifyVolume);
-    Ok(Description { name, offer: Offer { modify, expand, single_node_modes } })
+    Ok(Description { name, capabilities: Capabilities { modify, expand, single_node_modes } })
 }
 
 /// A plugin that runs as a controller alone refuses the question, not always as UNIMPLEMENTED.
 async fn node_expands(driver: &impl Introspect) -> Result<bool, Failure> {
     match driver.node_rpcs().await {
         Ok(rpcs) => Ok(rpcs.contains(&NodeRpc::ExpandVolume)),
-        Err(failure) if failure.verdict(Kind::Expand) == Verdict::MaybeRunning => Err(failure),
+        Err(failure) if failure.kind(Kind::Expand) == FailureKind::MaybeRunning => Err(failure),
         Err(failure) => {
             if failure.code != Code::Unimplemented {
                 tracing::warn!(code = %failure.code, "NodeGetCapabilities failed; taking that as no capabilities");
@@ -77,7 +77,7 @@ async fn node_expands(driver: &impl Introspect) -> Result<bool, Failure> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::decide::outcome::Origin;
+    use crate::decide::call::Origin;
 
     fn ready_driver(controller: Option<Vec<ControllerRpc>>) -> MockIntrospect {
         let mut driver = MockIntrospect::new();
@@ -101,11 +101,11 @@ mod tests {
     #[tokio::test]
     async fn a_controller_that_expands_is_not_asked_about_nodes() {
         let rpcs = vec![ControllerRpc::ExpandVolume, ControllerRpc::SingleNodeMultiWriter];
-        let offer = describe(&ready_driver(Some(rpcs))).await.unwrap().offer;
+        let capabilities = describe(&ready_driver(Some(rpcs))).await.unwrap().capabilities;
         let single_node_modes = SingleNodeModes::SingleAndMultiWriter;
         assert_eq!(
-            offer,
-            Offer { modify: false, expand: Some(Expander::Controller), single_node_modes }
+            capabilities,
+            Capabilities { modify: false, expand: Some(Expander::Controller), single_node_modes }
         );
     }
 
@@ -113,7 +113,7 @@ mod tests {
     async fn a_plugin_with_no_controller_can_still_expand_on_the_node() {
         let mut driver = ready_driver(None);
         driver.expect_node_rpcs().return_const(Ok(vec![NodeRpc::ExpandVolume]));
-        assert_eq!(describe(&driver).await.unwrap().offer.expand, Some(Expander::NodeOnly));
+        assert_eq!(describe(&driver).await.unwrap().capabilities.expand, Some(Expander::NodeOnly));
     }
 
     #[tokio::test]
@@ -127,10 +127,11 @@ mod tests {
                 origin: Origin::Driver,
                 message: "no".into(),
             }));
-            let offer = describe(&driver).await.ok().map(|description| description.offer);
+            let capabilities =
+                describe(&driver).await.ok().map(|description| description.capabilities);
             assert_eq!(
-                offer,
-                is_described.then_some(Offer { modify: true, ..Offer::default() }),
+                capabilities,
+                is_described.then_some(Capabilities { modify: true, ..Capabilities::default() }),
                 "{code}"
             );
         }

@@ -12,12 +12,12 @@ use crate::csi::proto::volume_capability::{AccessMode, AccessType, BlockVolume, 
 use crate::csi::proto::*;
 use crate::csi::{Connection, Rpc};
 use crate::decide::Name;
-use crate::decide::capability::CsiMode;
-use crate::decide::effect::{Call, Reply};
-use crate::decide::outcome::{Code, Failure};
-use crate::decide::quantity::Bytes;
-use crate::decide::situation::{Offer, Situation};
-use crate::decide::volume::{Layout, Source};
+use crate::decide::call::{Code, Failure};
+use crate::decide::objects::access_mode::CsiMode;
+use crate::decide::objects::quantity::Bytes;
+use crate::decide::objects::volume::{Layout, Source};
+use crate::decide::reconcile::effect::{Call, Reply};
+use crate::decide::reconcile::situation::{Capabilities, Situation};
 use crate::sidecar::metrics::Metrics;
 
 #[derive(Clone)]
@@ -80,7 +80,7 @@ pub struct Link {
     driver: Metered,
     pub name: Name,
     /// What it offers and the flags allow.
-    pub offer: Offer,
+    pub capabilities: Capabilities,
 }
 
 /// A call, ready to be sent.
@@ -96,8 +96,8 @@ enum OrderRequest {
 }
 
 impl Link {
-    pub(super) fn new(driver: Metered, name: Name, offer: Offer) -> Self {
-        Self { driver, name, offer }
+    pub(super) fn new(driver: Metered, name: Name, capabilities: Capabilities) -> Self {
+        Self { driver, name, capabilities }
     }
 
     pub(super) async fn closed(&self) {

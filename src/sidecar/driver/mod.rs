@@ -19,15 +19,14 @@ use super::health::{Health, Part, State};
 use super::metrics::Metrics;
 use crate::csi::{Address, Connection};
 use crate::decide::Name;
-use crate::decide::outcome::PerKind;
-use crate::decide::retry::Schedule;
-use crate::decide::situation::Offer;
+use crate::decide::backoff::Backoff;
+use crate::decide::call::PerKind;
+use crate::decide::reconcile::situation::Capabilities;
 use crate::text::{cut, printable};
 
-const REDIAL: Schedule = Schedule { start: Duration::from_millis(20), max: Duration::from_secs(1) };
+const REDIAL: Backoff = Backoff { start: Duration::from_millis(20), max: Duration::from_secs(1) };
 /// A new connection makes waiting claims due. If their calls break it, this sets the pace.
-const FLAPPING: Schedule =
-    Schedule { start: Duration::from_millis(50), max: Duration::from_secs(5) };
+const FLAPPING: Backoff = Backoff { start: Duration::from_millis(50), max: Duration::from_secs(5) };
 const SHORT_LIVED: Duration = Duration::from_secs(1);
 
 pub struct Supervisor {
@@ -107,7 +106,7 @@ impl Supervisor {
     fn accept(
         &mut self,
         driver: Metered,
-        Description { name, offer }: Description,
+        Description { name, capabilities }: Description,
     ) -> anyhow::Result<Link> {
         let is_valid = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.' | '_');
         ensure!(
@@ -122,10 +121,14 @@ impl Supervisor {
             self.address
         );
 
-        let expand = offer.expand.filter(|_| self.enabled.expand);
-        let used = Offer { modify: offer.modify && self.enabled.modify, expand, ..offer };
+        let expand = capabilities.expand.filter(|_| self.enabled.expand);
+        let used = Capabilities {
+            modify: capabilities.modify && self.enabled.modify,
+            expand,
+            ..capabilities
+        };
         if !used.modify && used.expand.is_none() {
-            return Err(match (offer.modify, offer.expand) {
+            return Err(match (capabilities.modify, capabilities.expand) {
                 (false, None) => {
                     anyhow!("driver {name} offers neither MODIFY_VOLUME nor EXPAND_VOLUME")
                 }

@@ -4,13 +4,13 @@ use super::Engine;
 use super::effects::Sponsor;
 use super::workers::{Lane, Seat};
 use crate::cluster::secrets::Secrets;
-use crate::decide::claim::{Key, Uid, Version};
-use crate::decide::effect::{EventReason, Notice, Step, Wait};
-use crate::decide::outcome::{Kind, PerKind};
-use crate::decide::situation::Situation;
-use crate::decide::step::{Memory, Plan};
+use crate::decide::call::{Kind, PerKind};
+use crate::decide::objects::claim::{Key, Uid, Version};
+use crate::decide::reconcile::effect::{Event, EventReason, Step, Wait};
+use crate::decide::reconcile::memory::{Memory, Plan};
+use crate::decide::reconcile::operation::Phase;
+use crate::decide::reconcile::situation::Situation;
 use crate::decide::time::Time;
-use crate::decide::track::Phase;
 use crate::text::printable;
 
 /// All that is kept for a claim while it has something to do or to wait for.
@@ -34,7 +34,7 @@ impl Work {
     }
 
     pub fn is_storing(&self) -> bool {
-        Kind::BOTH.iter().any(|&kind| self.memory.tracks[kind].phase.has_unstored_answer())
+        Kind::BOTH.iter().any(|&kind| self.memory.operations[kind].phase.has_unstored_answer())
     }
 }
 
@@ -88,7 +88,7 @@ impl Engine {
         let Some(at) = self.world.situation(key) else { return Progress::AtRest };
         let handle = at.volume.handle.clone();
         let mut plan = work.memory.plan(&at);
-        for notice in plan.notices.drain(..) {
+        for notice in plan.events.drain(..) {
             self.announce(key, &work.owner.0, notice);
         }
         if plan.is_at_rest() {
@@ -122,9 +122,9 @@ impl Engine {
     /// worker for modification ever waits for the other, so two claims cannot block each other.
     fn arrange_seats(&mut self, key: &Key, work: &mut Work, plan: &Plan) {
         for kind in [Kind::Expand, Kind::Modify] {
-            let track = &work.memory.tracks[kind];
-            let is_in_flight = matches!(track.phase, Phase::InFlight(_));
-            if track.secret.is_none() {
+            let operation = &work.memory.operations[kind];
+            let is_in_flight = matches!(operation.phase, Phase::InFlight(_));
+            if operation.secret.is_none() {
                 work.secrets[kind] = Secrets::default();
             }
             if matches!(plan.steps[kind], Step::Rest | Step::Wait(_)) {
@@ -138,7 +138,7 @@ impl Engine {
                     continue;
                 }
                 (Kind::Modify, Seat::Held(_)) => Lane::Partner,
-                _ if track.is_retry() && !track.phase.has_unstored_answer() => Lane::Retry,
+                _ if operation.is_retry() && !operation.phase.has_unstored_answer() => Lane::Retry,
                 _ => Lane::FirstTry,
             };
             self.workers.queue(&mut work.seats[kind], kind, key, lane);
@@ -169,7 +169,7 @@ impl Engine {
     }
 
     /// Puts a notice in the log and on the claim.
-    pub(super) fn announce(&mut self, claim: &Key, uid: &Uid, notice: Notice) {
+    pub(super) fn announce(&mut self, claim: &Key, uid: &Uid, notice: Event) {
         let (reason, text) = (notice.reason, printable(&notice.message));
         match reason {
             _ if reason.is_warning() => tracing::warn!(%claim, ?reason, "{text}"),

@@ -11,12 +11,12 @@ use crate::cluster::views;
 use crate::cluster::watch::{Change, Collection, follow};
 use crate::cluster::wire::{self, Object};
 use crate::decide::Name;
-use crate::decide::retry::Schedule;
-use crate::decide::volume::Classes;
+use crate::decide::backoff::Backoff;
+use crate::decide::objects::volume::Classes;
 use crate::sidecar::health::{Health, Part, State};
 
-const REDISCOVER: Schedule =
-    Schedule { start: Duration::from_millis(200), max: Duration::from_secs(10) };
+const REDISCOVER: Backoff =
+    Backoff { start: Duration::from_millis(200), max: Duration::from_secs(10) };
 const NOT_SERVED: &str =
     "the API server serves no VolumeAttributesClass, in v1 or v1beta1, so no volume is modified";
 

@@ -14,10 +14,10 @@ use crate::cluster::request::{ApiRequest, Resource, Verb};
 use crate::cluster::secrets::Secrets;
 use crate::cluster::wire;
 use crate::decide::Name;
-use crate::decide::claim::{Key, Version};
-use crate::decide::effect::{Call, Object, Reply, Request};
-use crate::decide::outcome::{Failure, Kind};
-use crate::decide::situation::Situation;
+use crate::decide::call::{Failure, Kind};
+use crate::decide::objects::claim::{Key, Version};
+use crate::decide::reconcile::effect::{Call, Object, Reply, Request};
+use crate::decide::reconcile::situation::Situation;
 use crate::sidecar::driver::{Link, Order};
 
 pub struct Effects {

@@ -32,10 +32,10 @@ use crate::cluster::request::Resource;
 use crate::cluster::watch::{Change, Collection, follow};
 use crate::cluster::wire;
 use crate::decide::Name;
-use crate::decide::claim::Key;
-use crate::decide::outcome::Kind;
-use crate::decide::situation::Readiness;
-use crate::decide::step::Memory;
+use crate::decide::call::Kind;
+use crate::decide::objects::claim::Key;
+use crate::decide::reconcile::memory::Memory;
+use crate::decide::reconcile::situation::Readiness;
 use crate::decide::time::Time;
 
 /// How long calls in flight may take once we are asked to stop.
@@ -99,7 +99,7 @@ impl Engine {
             (Collection::all(Resource::CLAIMS), Collection::all(Resource::VOLUMES));
         let metrics = metrics.for_work();
         let mut engine = Self {
-            world: World::new(&settings.rules, &link.name),
+            world: World::new(&settings.config, &link.name),
             work: HashMap::new(),
             works_begun: 0,
             timers: BTreeSet::new(),
@@ -188,7 +188,7 @@ impl Engine {
                 self.world.index.volumes_changed(change)
             }
             Message::Classes(news) => {
-                let has_other_work = self.world.rules.offer.expand.is_some();
+                let has_other_work = self.world.config.capabilities.expand.is_some();
                 if self.world.classes.apply(news, &self.health, has_other_work) {
                     self.revisit(|_| {});
                 }
@@ -214,8 +214,9 @@ impl Engine {
         };
         self.world.readiness = Readiness::Ready;
         let offer_changed =
-            std::mem::replace(&mut self.world.rules.offer, link.offer) != link.offer;
-        if link.offer.modify {
+            std::mem::replace(&mut self.world.config.capabilities, link.capabilities)
+                != link.capabilities;
+        if link.capabilities.modify {
             self.world.classes.watch(&self.effects.client, &self.effects.inbox, &self.health);
         } else {
             self.world.classes.stop_watching(&self.health);

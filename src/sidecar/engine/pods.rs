@@ -13,8 +13,8 @@ use crate::cluster::views::claims_of;
 use crate::cluster::watch::{Change, Collection, follow};
 use crate::cluster::wire::{self, Object};
 use crate::decide::Name;
-use crate::decide::claim::{Key, Uid};
-use crate::decide::situation::Usage;
+use crate::decide::objects::claim::{Key, Uid};
+use crate::decide::reconcile::situation::Usage;
 
 /// A pod that ends leaves this selection, which a watch reports as a deletion.
 const LIVE: &str = "status.phase!=Succeeded,status.phase!=Failed";

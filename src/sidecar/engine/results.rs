@@ -8,10 +8,10 @@ use crate::cluster::error::ApiError;
 use crate::cluster::index::Arrival;
 use crate::cluster::views;
 use crate::cluster::wire::{self, Object};
-use crate::decide::claim::{Key, Version};
-use crate::decide::effect::{Notice, Rejection, Reply, Request};
-use crate::decide::outcome::{Failure, Kind};
-use crate::decide::situation::Recovery;
+use crate::decide::call::{Failure, Kind};
+use crate::decide::objects::claim::{Key, Version};
+use crate::decide::reconcile::effect::{Event, Reply, Request, RequestError};
+use crate::decide::reconcile::situation::Recovery;
 
 impl Engine {
     /// Returns the claims to look at again.
@@ -40,7 +40,7 @@ impl Engine {
         affected
     }
 
-    fn call_ended(&mut self, sponsor: &Sponsor, result: Result<Reply, Failure>) -> Option<Notice> {
+    fn call_ended(&mut self, sponsor: &Sponsor, result: Result<Reply, Failure>) -> Option<Event> {
         if sponsor.kind == Kind::Modify && result.is_err() {
             self.metrics.failed_modifications.inc();
         }
@@ -52,8 +52,8 @@ impl Engine {
         &mut self,
         sponsor: &Sponsor,
         request: Request,
-        result: Result<(), Rejection>,
-    ) -> Option<Notice> {
+        result: Result<(), RequestError>,
+    ) -> Option<Event> {
         let work = self.work.get_mut(&sponsor.key).filter(|work| work.id == sponsor.work)?;
         work.has_request_under_way = false;
         let at = self.world.situation(&sponsor.key).filter(|at| work.belongs_to(at))?;
@@ -67,7 +67,7 @@ impl Engine {
         asked_at: Version,
         answer: Answer,
         affected: &mut Vec<Key>,
-    ) -> Result<(), Rejection> {
+    ) -> Result<(), RequestError> {
         let index = &mut self.world.index;
         match answer {
             Answer::Claim(claim) => {
@@ -92,21 +92,27 @@ impl Engine {
 
     /// An API server silently drops the fields of a feature that it has turned off. Taking that
     /// for success would repeat the write in a tight loop.
-    fn check_stored(&mut self, request: &Request, stored: &wire::Claim) -> Result<(), Rejection> {
+    fn check_stored(
+        &mut self,
+        request: &Request,
+        stored: &wire::Claim,
+    ) -> Result<(), RequestError> {
         let Request::WriteClaim { after, .. } = request else { return Ok(()) };
         let allocated =
             stored.status.as_ref().and_then(|status| wire::storage(&status.allocated_resources));
         if after.allocated.is_some()
             && allocated.is_none()
-            && self.world.rules.recovery == Recovery::On
+            && self.world.config.recovery == Recovery::On
         {
             tracing::warn!(
                 "The API server drops allocatedResources; going on as with RecoverVolumeExpansionFailure=false"
             );
-            self.world.rules.recovery = Recovery::Off;
+            self.world.config.recovery = Recovery::Off;
         }
         if stored.meta().map(views::version) == Some(after.version) {
-            return Err(Rejection::Refused("it dropped our change to the claim's status".into()));
+            return Err(RequestError::Refused(
+                "it dropped our change to the claim's status".into(),
+            ));
         }
         Ok(())
     }
@@ -117,7 +123,7 @@ impl Engine {
         request: &Request,
         asked_at: Version,
         error: &ApiError,
-    ) -> Rejection {
+    ) -> RequestError {
         let is_write = matches!(request, Request::WriteClaim { .. } | Request::WriteVolume(_));
         let is_conflict =
             is_write && (error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND));
@@ -126,10 +132,10 @@ impl Engine {
         if is_conflict && work.is_some_and(|work| work.conflict.replace(asked_at) != Some(asked_at))
         {
             tracing::debug!(claim = %sponsor.key, "A write met a conflict; reading the live object");
-            return Rejection::Conflict;
+            return RequestError::Conflict;
         }
         let rejection = error.rejection();
-        if matches!(rejection, Rejection::Unknown(_)) {
+        if matches!(rejection, RequestError::Unknown(_)) {
             tracing::warn!(claim = %sponsor.key, %error, "A request to the API server failed; trying again");
         }
         rejection

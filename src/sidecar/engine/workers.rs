@@ -9,8 +9,8 @@ use prometheus_client::metrics::histogram::Histogram;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
-use crate::decide::claim::Key;
-use crate::decide::outcome::{Kind, PerKind};
+use crate::decide::call::{Kind, PerKind};
+use crate::decide::objects::claim::Key;
 use crate::sidecar::metrics::QueueMetrics;
 
 /// In the order in which they are served.

@@ -6,16 +6,16 @@ use super::classes::ClassCache;
 use super::pods::Pods;
 use crate::cluster::index::Index;
 use crate::decide::Name;
-use crate::decide::claim::Key;
-use crate::decide::outcome::{Kind, PerKind};
-use crate::decide::situation::{Readiness, Rules, Situation};
+use crate::decide::call::{Kind, PerKind};
+use crate::decide::objects::claim::Key;
+use crate::decide::reconcile::situation::{Config, Readiness, Situation};
 use crate::sidecar::clock::Clock;
 
 pub struct World {
     pub index: Index,
     pub classes: ClassCache,
     pub pods: Pods,
-    pub rules: Rules,
+    pub config: Config,
     pub readiness: Readiness,
     pub clock: Clock,
     /// By volume handle, not by claim: a call outlives a claim that is deleted and made again.
@@ -29,12 +29,12 @@ struct CallsInFlight {
 }
 
 impl World {
-    pub fn new(rules: &Rules, driver: &Name) -> Self {
+    pub fn new(config: &Config, driver: &Name) -> Self {
         Self {
             index: Index::new(driver.clone()),
             classes: ClassCache::default(),
             pods: Pods::default(),
-            rules: Rules { driver: driver.clone(), ..rules.clone() },
+            config: Config { driver: driver.clone(), ..config.clone() },
             readiness: Readiness::DriverAway,
             clock: Clock::start(),
             calls: HashMap::new(),
@@ -52,7 +52,7 @@ impl World {
             usage: self.pods.usage(key),
             calls: self.calls.get(&volume.handle).map(|calls| calls.kinds).unwrap_or_default(),
             readiness: self.readiness,
-            rules: &self.rules,
+            config: &self.config,
             now: self.clock.now(),
         })
     }

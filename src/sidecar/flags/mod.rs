@@ -19,9 +19,9 @@ pub use self::values::ListenAddress;
 use super::logging::LogFormat;
 use crate::cluster::limiter::Rate;
 use crate::csi::Address;
-use crate::decide::outcome::PerKind;
-use crate::decide::retry::Schedule;
-use crate::decide::situation::{Quota, Recovery, Rules};
+use crate::decide::backoff::Backoff;
+use crate::decide::call::PerKind;
+use crate::decide::reconcile::situation::{Config, Quota, Recovery};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -36,7 +36,7 @@ pub struct Settings {
     /// The kinds of change to make, if the driver offers them.
     pub enabled: PerKind<bool>,
     /// All but the driver's name and offer, which come from the driver.
-    pub rules: Rules,
+    pub config: Config,
     pub election: Option<Election>,
     pub endpoint: Option<Endpoint>,
     pub log_format: LogFormat,
@@ -86,8 +86,8 @@ impl Settings {
                     .into(),
             );
         }
-        let rules = Rules {
-            schedule: Schedule { start: cli.retry_interval_start, max: cli.retry_interval_max },
+        let config = Config {
+            backoff: Backoff { start: cli.retry_interval_start, max: cli.retry_interval_max },
             quota: if cli.strict_quota { Quota::Strict } else { Quota::Flexible },
             recovery: if gate("RecoverVolumeExpansionFailure") {
                 Recovery::On
@@ -97,7 +97,7 @@ impl Settings {
             annotate_fs_resize: gate("AnnotateFsResize"),
             handle_in_use_error: cli.handle_volume_inuse_error,
             serialize_calls: cli.serialize_volume_operations,
-            ..Rules::default()
+            ..Config::default()
         };
         let election = election(&cli, gate("ReleaseLeaderElectionOnExit"))?;
         Ok(Self {
@@ -113,7 +113,7 @@ impl Settings {
             resync_period: Some(cli.resync_period).filter(|period| !period.is_zero()),
             extra_modify_metadata: cli.extra_modify_metadata,
             enabled,
-            rules,
+            config,
             log_format: cli.logging_format,
             verbosity: cli.v,
             unknown_gates: gates.into_keys().collect(),

@@ -20,9 +20,9 @@ fn defaults() {
     );
     assert_eq!((plain.api_rate, plain.election, plain.endpoint), (None, None, None));
     assert_eq!(plain.enabled, PerKind { modify: true, expand: true });
-    let on = Rules { annotate_fs_resize: true, handle_in_use_error: true, ..Rules::default() };
-    assert_eq!(plain.rules, on);
-    assert_eq!(plain.rules.schedule, Schedule { start: SECOND, max: 300 * SECOND });
+    let on = Config { annotate_fs_resize: true, handle_in_use_error: true, ..Config::default() };
+    assert_eq!(plain.config, on);
+    assert_eq!(plain.config.backoff, Backoff { start: SECOND, max: 300 * SECOND });
 
     let election = settings("-leader-election").election.unwrap();
     let times = [election.lease_duration, election.renew_deadline, election.retry_period];
@@ -53,13 +53,17 @@ fn a_value_is_read_in_all_four_spellings_and_the_last_one_wins() {
 #[test]
 fn a_switch_takes_a_value_only_after_an_equals_sign() {
     for on in ["", "=true", "=True", "=TRUE", "=1", "=t", "=false -strict-quota"] {
-        assert_eq!(settings(&format!("-strict-quota{on} -v 1")).rules.quota, Quota::Strict, "{on}");
+        assert_eq!(
+            settings(&format!("-strict-quota{on} -v 1")).config.quota,
+            Quota::Strict,
+            "{on}"
+        );
     }
     for off in ["=false", "=False", "=0", "=F"] {
-        assert!(!settings(&format!("--handle-volume-inuse-error{off}")).rules.handle_in_use_error);
+        assert!(!settings(&format!("--handle-volume-inuse-error{off}")).config.handle_in_use_error);
     }
     let both = settings("--extra-modify-metadata --serialize-volume-operations");
-    assert!(both.extra_modify_metadata && both.rules.serialize_calls);
+    assert!(both.extra_modify_metadata && both.config.serialize_calls);
 }
 
 #[test]
@@ -81,7 +85,7 @@ fn gates_add_up_over_repeats_and_unknown_ones_are_set_aside() {
     let line = "-leader-election -feature-gates=AnnotateFsResize=false,Future=true,VolumeAttributesClass=false \
                 -feature-gates RecoverVolumeExpansionFailure=False,VolumeAttributesClass=true,ReleaseLeaderElectionOnExit=0";
     let gated = settings(line);
-    assert_eq!((gated.rules.annotate_fs_resize, gated.rules.recovery), (false, Recovery::Off));
+    assert_eq!((gated.config.annotate_fs_resize, gated.config.recovery), (false, Recovery::Off));
     assert!(gated.enabled.modify && !gated.election.unwrap().release_on_exit);
     assert_eq!(gated.unknown_gates, ["Future"]);
 }

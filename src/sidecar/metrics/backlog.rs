@@ -14,12 +14,12 @@ use prometheus_client::registry::Registry;
 use tokio::time::Instant;
 
 use super::add;
-use crate::decide::claim::{Key, Modification, Resize};
-use crate::decide::condition::ConditionType;
-use crate::decide::expand::size_to_send;
-use crate::decide::outcome::{Kind, PerKind};
-use crate::decide::situation::Situation;
-use crate::decide::track::Pin;
+use crate::decide::call::{Kind, PerKind};
+use crate::decide::objects::claim::{Key, Modification, Resize};
+use crate::decide::objects::condition::ConditionType;
+use crate::decide::reconcile::expand::size_to_send;
+use crate::decide::reconcile::operation::Pin;
+use crate::decide::reconcile::situation::Situation;
 
 const SETTLE_BUCKETS: [f64; 12] =
     [0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0, 3600.0, 21600.0];

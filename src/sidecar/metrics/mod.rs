@@ -16,8 +16,8 @@ use prometheus_client::registry::{Metric, Registry};
 pub use self::backlog::Backlog;
 use crate::cluster::is_successor;
 use crate::decide::Name;
-use crate::decide::outcome::Code;
-use crate::decide::volume::Source;
+use crate::decide::call::Code;
+use crate::decide::objects::volume::Source;
 
 type Labels = Vec<(&'static str, String)>;
 

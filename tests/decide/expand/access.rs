@@ -1,18 +1,18 @@
 //! Whose volume it is, how it is reached, and who is using it.
 
-use crate::decide::capability::CsiMode::{
+use crate::decide::call::Code::{FailedPrecondition, Internal};
+use crate::decide::call::{Kind, Origin};
+use crate::decide::objects::access_mode::CsiMode::{
     MultiNodeMultiWriter, MultiNodeReaderOnly, SingleNodeMultiWriter, SingleNodeSingleWriter,
     SingleNodeWriter,
 };
-use crate::decide::capability::SingleNodeModes;
-use crate::decide::effect::Call;
-use crate::decide::outcome::Code::{FailedPrecondition, Internal};
-use crate::decide::outcome::{Kind, Origin};
-use crate::decide::situation::Usage;
-use crate::decide::volume::AccessMode::{
+use crate::decide::objects::access_mode::SingleNodeModes;
+use crate::decide::objects::volume::AccessMode::{
     ReadOnlyMany, ReadWriteMany, ReadWriteOnce, ReadWriteOncePod,
 };
-use crate::decide::volume::Source;
+use crate::decide::objects::volume::Source;
+use crate::decide::reconcile::effect::Call;
+use crate::decide::reconcile::situation::Usage;
 use crate::harness::scenario::Scenario;
 use crate::harness::{DRIVER, failure, gi};
 
@@ -29,7 +29,8 @@ fn every_mix_of_access_modes_has_its_capability_or_is_an_error_on_the_claim() {
         };
         let drivers = [SingleNodeModes::Writer, SingleNodeModes::SingleAndMultiWriter];
         for (column, known) in drivers.into_iter().enumerate() {
-            let mut s = Scenario::new(None).with(|rules| rules.offer.single_node_modes = known);
+            let mut s =
+                Scenario::new(None).with(|config| config.capabilities.single_node_modes = known);
             s.harness.edit_access(|access| access.modes = modes.iter().copied().collect());
             let call = expected.map(|row| Call::Expand { size: gi(2), mode: row[column] });
             assert_eq!(s.ask_gi(2).calls.first(), call.as_ref(), "{modes:?} {known:?}");
@@ -41,7 +42,10 @@ fn every_mix_of_access_modes_has_its_capability_or_is_an_error_on_the_claim() {
 
 #[test]
 fn expansion_needs_the_capability_and_the_claims_uid_on_the_volume() {
-    assert_eq!(Scenario::new(None).with(|rules| rules.offer.expand = None).ask_gi(2).effects(), "");
+    assert_eq!(
+        Scenario::new(None).with(|rules| rules.capabilities.expand = None).ask_gi(2).effects(),
+        ""
+    );
     let mut s = Scenario::new(None);
     s.harness.volume.edit(|pv| pv.view.claim_uid = None);
     assert_eq!(s.ask_gi(2).effects(), "");
@@ -62,7 +66,7 @@ fn an_in_tree_volume_is_ours_once_the_claim_names_our_driver() {
 }
 
 fn handling_in_use() -> Scenario {
-    Scenario::new(None).with(|rules| rules.handle_in_use_error = true)
+    Scenario::new(None).with(|config| config.handle_in_use_error = true)
 }
 
 #[test]

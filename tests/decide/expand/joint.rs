@@ -1,8 +1,8 @@
 //! Size and class in one edit.
 
-use crate::decide::effect::Reply;
-use crate::decide::outcome::Code::{Internal, InvalidArgument, Unavailable};
-use crate::decide::outcome::{Code, Kind, Origin};
+use crate::decide::call::Code::{Internal, InvalidArgument, Unavailable};
+use crate::decide::call::{Code, Kind, Origin};
+use crate::decide::reconcile::effect::Reply;
 use crate::harness::scenario::Scenario;
 use crate::harness::{failure, gi, key};
 
@@ -50,7 +50,7 @@ fn a_half_that_is_blocked_or_infeasible_does_not_hold_up_the_other() {
 
 #[test]
 fn serialized_calls_go_one_at_a_time_and_neither_starves() {
-    let mut s = Scenario::new(None).with(|rules| rules.serialize_calls = true);
+    let mut s = Scenario::new(None).with(|config| config.serialize_calls = true);
     assert_eq!(ask_both(&mut s).sent(), "a");
     assert_eq!(s.fail(Internal).later().sent(), "a 2Gi");
     assert_eq!(s.succeed().sent(), "a 2Gi a");

@@ -1,16 +1,16 @@
 //! The size to send.
 
-use crate::decide::claim::Resize::{
+use crate::decide::call::Code::{Internal, OutOfRange};
+use crate::decide::call::Kind;
+use crate::decide::objects::claim::Resize::{
     self, ControllerResizeInProgress, ControllerResizeInfeasible, NodeResizeInProgress,
     NodeResizeInfeasible, NodeResizePending,
 };
-use crate::decide::condition::ConditionType::FileSystemResizePending;
-use crate::decide::condition::Reason;
-use crate::decide::effect::Reply;
-use crate::decide::outcome::Code::{Internal, OutOfRange};
-use crate::decide::outcome::Kind;
-use crate::decide::quantity::Bytes;
-use crate::decide::situation::Expander;
+use crate::decide::objects::condition::ConditionType::FileSystemResizePending;
+use crate::decide::objects::condition::Reason;
+use crate::decide::objects::quantity::Bytes;
+use crate::decide::reconcile::effect::Reply;
+use crate::decide::reconcile::situation::Expander;
 use crate::harness::kubelet::Kubelet;
 use crate::harness::scenario::Scenario;
 use crate::harness::{START, gi};
@@ -99,7 +99,7 @@ fn an_infeasible_size_waits_the_slow_interval_across_a_restart() {
 fn a_node_only_driver_recovers_by_asking_for_less() {
     for (volume, allocated) in [(7, 5), (3, 3)] {
         let mut s = found(NodeResizeInfeasible, volume, Some(volume))
-            .with(|rules| rules.offer.expand = Some(Expander::NodeOnly));
+            .with(|config| config.capabilities.expand = Some(Expander::NodeOnly));
         s.catch_up();
         assert_eq!(
             (s.claim().allocated, s.claim().resize),

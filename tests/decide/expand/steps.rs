@@ -1,14 +1,14 @@
 //! From intent to the hand-over, with and without recovery.
 
-use crate::decide::claim::Resize;
-use crate::decide::effect::EventReason::{
+use crate::decide::call::Code::{Internal, OutOfRange, Unavailable};
+use crate::decide::call::Kind;
+use crate::decide::objects::claim::Resize;
+use crate::decide::objects::quantity::Bytes;
+use crate::decide::reconcile::effect::EventReason::{
     FileSystemResizeRequired, Resizing, VolumeResizeFailed, VolumeResizeSuccessful,
 };
-use crate::decide::effect::Reply::{AwaitsNode, Expanded};
-use crate::decide::outcome::Code::{Internal, OutOfRange, Unavailable};
-use crate::decide::outcome::Kind;
-use crate::decide::quantity::Bytes;
-use crate::decide::situation::{Expander, Recovery};
+use crate::decide::reconcile::effect::Reply::{AwaitsNode, Expanded};
+use crate::decide::reconcile::situation::{Expander, Recovery};
 use crate::harness::kubelet::Kubelet;
 use crate::harness::object::Fate;
 use crate::harness::scenario::Scenario;
@@ -21,7 +21,7 @@ fn record(s: &Scenario) -> (Bytes, Bytes, Option<Bytes>, Resize) {
 }
 
 fn without_recovery() -> Scenario {
-    Scenario::new(None).with(|rules| rules.recovery = Recovery::Off)
+    Scenario::new(None).with(|config| config.recovery = Recovery::Off)
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn the_rest_is_handed_to_the_kubelet_and_a_larger_request_waits_for_it() {
 
 #[test]
 fn the_old_capacity_is_on_the_volume_until_the_claim_has_caught_up() {
-    let mut s = Scenario::new(None).with(|rules| rules.annotate_fs_resize = true);
+    let mut s = Scenario::new(None).with(|config| config.annotate_fs_resize = true);
     assert_eq!(s.ask_gi(2).mark().reply(AwaitsNode(gi(2))).effects(), "volume claim");
     assert_eq!(s.harness.volume.stored.pre_resize_capacity, Some(gi(1)));
     s.harness.volume.edit(|pv| pv.pre_resize_capacity = Some(Bytes(7)));
@@ -127,7 +127,8 @@ fn a_hand_over_whose_reply_was_lost_does_not_undo_the_kubelets_work() {
 
 #[test]
 fn a_node_only_driver_gets_no_call() {
-    let mut s = Scenario::new(None).with(|rules| rules.offer.expand = Some(Expander::NodeOnly));
+    let mut s =
+        Scenario::new(None).with(|config| config.capabilities.expand = Some(Expander::NodeOnly));
     assert_eq!(s.ask_gi(2).effects(), "claim volume claim");
     assert_eq!(record(&s), (gi(2), gi(1), Some(gi(2)), Resize::NodeResizePending));
     assert_eq!(s.event_reasons(), [Resizing, FileSystemResizeRequired]);

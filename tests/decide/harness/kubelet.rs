@@ -1,11 +1,11 @@
 //! What the kubelet does to a claim whose volume has grown.
 
 use super::Harness;
-use crate::decide::claim::Resize;
-use crate::decide::condition::ConditionType::{
+use crate::decide::objects::claim::Resize;
+use crate::decide::objects::condition::ConditionType::{
     ControllerResizeError, FileSystemResizePending, NodeResizeError, Resizing,
 };
-use crate::decide::condition::{ConditionType, Reason};
+use crate::decide::objects::condition::{ConditionType, Reason};
 
 pub const RESIZE_CONDITIONS: [ConditionType; 4] =
     [Resizing, FileSystemResizePending, ControllerResizeError, NodeResizeError];

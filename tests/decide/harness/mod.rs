@@ -10,14 +10,18 @@ use std::sync::{Arc, LazyLock};
 use self::object::{Fate, Object};
 use self::shared::Shared;
 use crate::decide::Name;
-use crate::decide::claim::{Claim, Key, Uid};
-use crate::decide::effect::{self, Call, Goal, Notice, Reply, Request, Step, VolumeChange};
-use crate::decide::outcome::{Code, Failure, Kind, Origin, PerKind};
-use crate::decide::quantity::Bytes;
-use crate::decide::situation::{Expander, Offer, Readiness, Rules, Situation, Usage};
-use crate::decide::step::{Memory, Plan};
+use crate::decide::call::{Code, Failure, Kind, Origin, PerKind};
+use crate::decide::objects::claim::{Claim, Key, Uid};
+use crate::decide::objects::quantity::Bytes;
+use crate::decide::objects::volume::{Access, AccessMode, Class, Classes, Volume};
+use crate::decide::reconcile::effect::{
+    self, Call, Event, Goal, Reply, Request, Step, VolumeChange,
+};
+use crate::decide::reconcile::memory::{Memory, Plan};
+use crate::decide::reconcile::situation::{
+    Capabilities, Config, Expander, Readiness, Situation, Usage,
+};
 use crate::decide::time::{Now, Stamp, Time};
-use crate::decide::volume::{Access, AccessMode, Class, Classes, Volume};
 
 pub const DRIVER: &str = "disks.example.com";
 pub const CLASSES: [&str; 3] = ["a", "b", "c"];
@@ -63,7 +67,7 @@ impl Pv {
 
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Setting {
-    pub rules: Rules,
+    pub config: Config,
     pub classes: Option<Classes>,
     pub usage: Usage,
     pub readiness: Readiness,
@@ -114,9 +118,13 @@ impl Harness {
                 .into(),
             ..Volume::default()
         };
-        let offer = Offer { modify: true, expand: Some(Expander::Controller), ..Offer::default() };
+        let capabilities = Capabilities {
+            modify: true,
+            expand: Some(Expander::Controller),
+            ..Capabilities::default()
+        };
         let mut setting = Setting {
-            rules: Rules { driver: DRIVER.into(), offer, ..Rules::default() },
+            config: Config { driver: DRIVER.into(), capabilities, ..Config::default() },
             classes: None,
             usage: Usage::Unknown,
             readiness: Readiness::Ready,
@@ -138,7 +146,7 @@ impl Harness {
     }
 
     pub fn with_core<T>(&mut self, run: impl FnOnce(&mut Memory, &Situation) -> T) -> T {
-        let Setting { rules, classes, usage, readiness, now } = &*self.setting;
+        let Setting { config, classes, usage, readiness, now } = &*self.setting;
         let at = Situation {
             key: &KEY,
             claim: &self.claim.cached,
@@ -147,7 +155,7 @@ impl Harness {
             usage: *usage,
             calls: PerKind::from_fn(|kind| self.flights[kind].is_some()),
             readiness: *readiness,
-            rules,
+            config,
             now: *now,
         };
         run(&mut self.memory, &at)
@@ -159,7 +167,7 @@ impl Harness {
             let plan = if at.volume.is_bound_to(at.key, &at.claim.uid) {
                 planner(memory, at)
             } else {
-                Plan { steps: PerKind::from_fn(|_| Step::Rest), notices: Vec::new() }
+                Plan { steps: PerKind::from_fn(|_| Step::Rest), events: Vec::new() }
             };
             if plan.is_at_rest() {
                 *memory = Memory::default();
@@ -193,7 +201,7 @@ impl Harness {
         }
     }
 
-    pub fn request(&mut self, kind: Kind, request: Request, fate: Fate) -> Option<Notice> {
+    pub fn request(&mut self, kind: Kind, request: Request, fate: Fate) -> Option<Event> {
         let result = match &request {
             Request::WriteClaim { after, .. } => self.claim.write((**after).clone(), fate),
             Request::WriteVolume(change) => {
@@ -205,15 +213,15 @@ impl Harness {
         self.with_core(|memory, at| memory.request_ended(kind, request, result, at))
     }
 
-    pub fn call(&mut self, call: &Call) -> Notice {
+    pub fn call(&mut self, call: &Call) -> Event {
         let (claim, goal) = (self.claim.cached.uid.clone(), call.goal());
-        let notice = self.with_core(|memory, at| memory.call_started(call, at));
+        let event = self.with_core(|memory, at| memory.call_started(call, at));
         let earlier = self.flights[goal.kind()].replace(Flight { claim, goal: goal.clone() });
         assert_eq!(earlier, None, "two calls of one kind are in flight");
-        notice
+        event
     }
 
-    pub fn answer(&mut self, kind: Kind, result: Result<Reply, Failure>) -> Option<Notice> {
+    pub fn answer(&mut self, kind: Kind, result: Result<Reply, Failure>) -> Option<Event> {
         let flight = self.flights[kind].take().expect("a call in flight");
         if flight.claim != self.claim.cached.uid {
             return None;

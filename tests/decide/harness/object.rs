@@ -1,7 +1,7 @@
 //! One object in the API server and in the sidecar's cache.
 
 use super::shared::Shared;
-use crate::decide::effect::Rejection;
+use crate::decide::reconcile::effect::RequestError;
 
 /// What becomes of a request.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,11 +15,11 @@ pub enum Fate {
 }
 
 impl Fate {
-    pub fn heard(self) -> Result<(), Rejection> {
+    pub fn heard(self) -> Result<(), RequestError> {
         match self {
             Self::Served => Ok(()),
-            Self::Refused => Err(Rejection::Refused("forbidden".into())),
-            Self::ReplyLost | Self::Delayed => Err(Rejection::Unknown("timed out".into())),
+            Self::Refused => Err(RequestError::Refused("forbidden".into())),
+            Self::ReplyLost | Self::Delayed => Err(RequestError::Unknown("timed out".into())),
         }
     }
 }
@@ -63,9 +63,9 @@ impl<T: Clone + PartialEq> Object<T> {
     }
 
     /// A write that is conditional on the cached version.
-    pub fn write(&mut self, after: T, fate: Fate) -> Result<(), Rejection> {
+    pub fn write(&mut self, after: T, fate: Fate) -> Result<(), RequestError> {
         match (fate, self.behind) {
-            (Fate::Served, true) => return Err(Rejection::Conflict),
+            (Fate::Served, true) => return Err(RequestError::Conflict),
             (Fate::Refused, _) | (Fate::ReplyLost | Fate::Delayed, true) => {}
             (Fate::Served, false) => {
                 self.store(after.into());

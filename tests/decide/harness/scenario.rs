@@ -5,12 +5,14 @@ use std::time::Duration;
 use super::kubelet::Kubelet;
 use super::object::Fate;
 use super::{Harness, Setting, failure, gi};
-use crate::decide::claim::{Claim, Modification};
-use crate::decide::condition::{Condition, ConditionType};
-use crate::decide::effect::{Call, EventReason, Goal, Notice, Object, Reply, Request, Step, Wait};
-use crate::decide::outcome::{Code, Failure, Kind, Origin};
-use crate::decide::situation::{Quota, Rules};
-use crate::decide::step::{Memory, Plan};
+use crate::decide::call::{Code, Failure, Kind, Origin};
+use crate::decide::objects::claim::{Claim, Modification};
+use crate::decide::objects::condition::{Condition, ConditionType};
+use crate::decide::reconcile::effect::{
+    Call, Event, EventReason, Goal, Object, Reply, Request, Step, Wait,
+};
+use crate::decide::reconcile::memory::{Memory, Plan};
+use crate::decide::reconcile::situation::{Config, Quota};
 
 /// Past the slow interval, and so past every backoff.
 pub const A_LONG_TIME: u64 = 302;
@@ -18,7 +20,7 @@ pub const A_LONG_TIME: u64 = 302;
 pub struct Scenario {
     pub harness: Harness,
     pub calls: Vec<Call>,
-    pub events: Vec<Notice>,
+    pub events: Vec<Event>,
     effects: Vec<&'static str>,
     /// A request of this name, and what becomes of the next one.
     mishap: Option<(&'static str, Fate)>,
@@ -31,20 +33,20 @@ impl Scenario {
     }
 
     pub fn strict(class: Option<&str>) -> Self {
-        Self::new(class).with(|rules| rules.quota = Quota::Strict)
+        Self::new(class).with(|config| config.quota = Quota::Strict)
     }
 
-    pub fn with(mut self, change: impl FnOnce(&mut Rules)) -> Self {
-        change(&mut self.harness.setting.rules);
+    pub fn with(mut self, change: impl FnOnce(&mut Config)) -> Self {
+        change(&mut self.harness.setting.config);
         self
     }
 
     pub fn plan(&mut self) -> Plan {
         let plan = self.harness.plan(Memory::plan);
-        self.events.extend(plan.notices.clone());
+        self.events.extend(plan.events.clone());
         let memory = self.harness.memory.clone();
         let again = self.harness.plan(Memory::plan);
-        assert_eq!(again, Plan { notices: Vec::new(), ..plan.clone() }, "planning twice differs");
+        assert_eq!(again, Plan { events: Vec::new(), ..plan.clone() }, "planning twice differs");
         assert_eq!(self.harness.memory, memory, "planning twice changes the memory");
         plan
     }

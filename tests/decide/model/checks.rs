@@ -5,10 +5,10 @@ use super::ghost::{Promise, is_rolling_back};
 use super::state::State;
 use super::world::{Growth, World};
 use super::{Sight, prove, refute};
-use crate::decide::claim::{Claim, Modification, Resize};
-use crate::decide::condition::{ConditionType, Reason};
-use crate::decide::effect::Goal;
-use crate::decide::situation::{Quota, Recovery};
+use crate::decide::objects::claim::{Claim, Modification, Resize};
+use crate::decide::objects::condition::{ConditionType, Reason};
+use crate::decide::reconcile::effect::Goal;
+use crate::decide::reconcile::situation::{Quota, Recovery};
 use crate::harness::gi;
 
 fn classes(quota: Quota, edits: u8, faults: u8) -> World {
@@ -40,7 +40,8 @@ const WITHDRAWN: Sight = ("a withdrawn request stays charged", |_, state| {
 });
 const CONFLICT: Sight = ("a write conflicts", |_, state| state.harness.memory.stale.is_some());
 const LATE_WRITE: Sight = ("a deposed leader's write is on its way", |_, state| {
-    !state.harness.claim.late.is_empty() && state.harness.memory.tracks.modify.stall.is_none()
+    !state.harness.claim.late.is_empty()
+        && state.harness.memory.operations.modify.api_backoff.is_none()
 });
 const ORPHAN: Sight = ("a call outlives its claim", |_, state| {
     let calls = [&state.harness.flights.modify, &state.harness.flights.expand];
@@ -85,7 +86,7 @@ fn a_strict_quota_keeps_the_promises() {
 #[test]
 fn flipping_the_flag_at_a_restart_keeps_the_promises() {
     let flag_off: Sight = ("a rollback goes on with the flag off", |_, state| {
-        state.harness.setting.rules.quota == Quota::Flexible && rollback_is_in_flight(state)
+        state.harness.setting.config.quota == Quota::Flexible && rollback_is_in_flight(state)
     });
     let flag_on: Sight = ("a change begun with the flag off is rolled back", |_, state| {
         state.class.lenient && rollback_is_in_flight(state)

@@ -1,11 +1,13 @@
 //! Broken rules, wrapped around the real functions, which the check must catch.
 
-use crate::decide::claim::{Claim, Modification};
-use crate::decide::effect::{Call, Goal, Purpose, Reply, Request, Step, VolumeChange, Wait};
-use crate::decide::situation::{Quota, Rules, Situation};
-use crate::decide::step::{Memory, Plan};
-use crate::decide::track::Phase;
-use crate::decide::{expand, modify};
+use crate::decide::objects::claim::{Claim, Modification};
+use crate::decide::reconcile::effect::{
+    Call, Goal, Purpose, Reply, Request, Step, VolumeChange, Wait,
+};
+use crate::decide::reconcile::memory::{Memory, Plan};
+use crate::decide::reconcile::operation::Phase;
+use crate::decide::reconcile::situation::{Config, Quota, Situation};
+use crate::decide::reconcile::{expand, modify};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flaw {
@@ -24,16 +26,16 @@ pub enum Flaw {
 impl Flaw {
     pub fn plan(self, memory: &mut Memory, at: &Situation) -> Plan {
         self.corrupt_memory(memory, at);
-        let rules = Rules { quota: Quota::Flexible, ..at.rules.clone() };
-        let rules = if self == Self::StrictFlagIgnored { &rules } else { at.rules };
-        let mut plan = memory.plan(&Situation { rules, ..*at });
+        let config = Config { quota: Quota::Flexible, ..at.config.clone() };
+        let config = if self == Self::StrictFlagIgnored { &config } else { at.config };
+        let mut plan = memory.plan(&Situation { config, ..*at });
         if let Some(step) = self.instead_of(&plan.steps.modify, at) {
             plan.steps.modify = step;
         }
         if self == Self::ReplyWrittenAsItIs
             && let Step::Ask(Request::WriteVolume(VolumeChange::Capacity { grow_to, .. })) =
                 &mut plan.steps.expand
-            && let Phase::Succeeded(_, Reply::Expanded(size)) = memory.tracks.expand.phase
+            && let Phase::Succeeded(_, Reply::Expanded(size)) = memory.operations.expand.phase
         {
             *grow_to = Some(size);
         }
@@ -42,13 +44,13 @@ impl Flaw {
 
     fn corrupt_memory(self, memory: &mut Memory, at: &Situation) {
         let is_new = *memory == Memory::default();
-        match (self, &memory.tracks.modify.phase) {
+        match (self, &memory.operations.modify.phase) {
             (Self::PinForgottenAtRestart, _) if is_new => {
-                memory.tracks.modify.stopped = modify::last_tried(at.claim);
-                memory.tracks.expand.stopped = expand::maybe_under_way(at).map(Goal::Size);
+                memory.operations.modify.stopped = modify::last_tried(at.claim);
+                memory.operations.expand.stopped = expand::maybe_under_way(at).map(Goal::Size);
             }
             (Self::FailureTakenForSuccess, Phase::Failed(goal, ..)) => {
-                memory.tracks.modify.phase = Phase::Succeeded(goal.clone(), Reply::Modified);
+                memory.operations.modify.phase = Phase::Succeeded(goal.clone(), Reply::Modified);
             }
             _ => {}
         }
@@ -56,7 +58,7 @@ impl Flaw {
 
     fn instead_of(self, step: &Step, at: &Situation) -> Option<Step> {
         let write = |after, purpose| {
-            Step::Ask(Request::WriteClaim { after: Box::new(after), purpose, notice: None })
+            Step::Ask(Request::WriteClaim { after: Box::new(after), purpose, event: None })
         };
         let Step::Ask(Request::WriteClaim { after, purpose, .. }) = step else {
             let is_idle = self == Self::WriteWhenSettled && *step == Step::Rest;

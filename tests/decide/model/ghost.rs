@@ -3,11 +3,11 @@
 //! Nothing here reads the core's memory or calls its functions.
 
 use crate::decide::Name;
-use crate::decide::claim::{Claim, Modification};
-use crate::decide::condition::ConditionType::{ModifyVolumeError, ModifyingVolume};
-use crate::decide::condition::{ConditionType, Reason};
-use crate::decide::outcome::Kind;
-use crate::decide::quantity::Bytes;
+use crate::decide::call::Kind;
+use crate::decide::objects::claim::{Claim, Modification};
+use crate::decide::objects::condition::ConditionType::{ModifyVolumeError, ModifyingVolume};
+use crate::decide::objects::condition::{ConditionType, Reason};
+use crate::decide::objects::quantity::Bytes;
 use crate::harness::Pv;
 use crate::harness::kubelet::RESIZE_CONDITIONS;
 

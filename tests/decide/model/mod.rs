@@ -1,4 +1,4 @@
-//! An exhaustive check of the promises, on the real [`crate::decide::step::Memory`].
+//! An exhaustive check of the promises, on the real [`crate::decide::reconcile::memory::Memory`].
 
 mod calm;
 mod checks;

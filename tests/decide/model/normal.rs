@@ -1,10 +1,10 @@
 //! Keeps the state space finite. The clock stands still, and a deadline is either ahead or past.
 
-use crate::decide::claim::Claim;
-use crate::decide::condition::Condition;
-use crate::decide::step::Memory;
+use crate::decide::objects::claim::Claim;
+use crate::decide::objects::condition::Condition;
+use crate::decide::reconcile::memory::Memory;
+use crate::decide::reconcile::operation::{Delay, Operation};
 use crate::decide::time::Time;
-use crate::decide::track::{Hold, Track};
 use crate::harness::START;
 use crate::harness::object::Object;
 use crate::harness::shared::Shared;
@@ -12,30 +12,30 @@ use crate::harness::shared::Shared;
 const PAST: Time = START.steady;
 const AHEAD: Time = Time(PAST.0 + 1);
 
-fn for_each_deadline(track: &mut Track, change: fn(&mut Time)) {
-    if let Some(Hold::Backoff(due) | Hold::Secret(due, _)) = &mut track.hold {
+fn for_each_deadline(operation: &mut Operation, change: fn(&mut Time)) {
+    if let Some(Delay::Backoff(due) | Delay::Secret(due, _)) = &mut operation.delay {
         change(due);
     }
-    if let Some(due) = &mut track.slow {
+    if let Some(due) = &mut operation.slow {
         change(due);
     }
-    if let Some(due) = &mut track.stall {
+    if let Some(due) = &mut operation.api_backoff {
         change(due);
     }
 }
 
 /// Counters only set the length of a wait.
 pub fn memory(memory: &mut Memory) {
-    for track in [&mut memory.tracks.modify, &mut memory.tracks.expand] {
-        (track.failures, track.stalls) = (0, 0);
-        for_each_deadline(track, |due| *due = AHEAD.min(*due));
-        track.stall.take_if(|due| *due == PAST);
+    for operation in [&mut memory.operations.modify, &mut memory.operations.expand] {
+        (operation.failures, operation.api_failures) = (0, 0);
+        for_each_deadline(operation, |due| *due = AHEAD.min(*due));
+        operation.api_backoff.take_if(|due| *due == PAST);
     }
 }
 
 pub fn end_waits(memory: &mut Memory) {
-    for track in [&mut memory.tracks.modify, &mut memory.tracks.expand] {
-        for_each_deadline(track, |due| *due = PAST);
+    for operation in [&mut memory.operations.modify, &mut memory.operations.expand] {
+        for_each_deadline(operation, |due| *due = PAST);
     }
 }
 

@@ -6,11 +6,11 @@ use super::flaw::Flaw;
 use super::ghost::{ClassGhost, Judgement, Outcome, Promise, SizeGhost, keeps_to_its_half};
 use super::normal;
 use super::world::{Action, Growth, MISSING, Successor, World};
-use crate::decide::claim::{Claim, Modification};
-use crate::decide::effect::{Call, Goal, Object, Reply, Request, Step, Wait};
-use crate::decide::outcome::{Code, Kind, Origin};
-use crate::decide::quantity::Bytes;
-use crate::decide::situation::{Quota, Recovery};
+use crate::decide::call::{Code, Kind, Origin};
+use crate::decide::objects::claim::{Claim, Modification};
+use crate::decide::objects::quantity::Bytes;
+use crate::decide::reconcile::effect::{Call, Goal, Object, Reply, Request, Step, Wait};
+use crate::decide::reconcile::situation::{Quota, Recovery};
 use crate::harness::object::Fate;
 use crate::harness::shared::Shared;
 use crate::harness::{CLASSES, DRIVER, Harness, Pv, failure, gi};
@@ -227,8 +227,8 @@ impl State {
         match successor {
             Successor::Same => {}
             Successor::FlagFlipped => {
-                let is_strict = setting.rules.quota == Quota::Strict;
-                setting.rules.quota = if is_strict { Quota::Flexible } else { Quota::Strict };
+                let is_strict = setting.config.quota == Quota::Strict;
+                setting.config.quota = if is_strict { Quota::Flexible } else { Quota::Strict };
             }
             Successor::CacheBehind => {
                 let first = world.beginning(None);
@@ -253,7 +253,7 @@ impl State {
         if world.growth != Some(Growth::NodeOnly) {
             Promise::Truth.demands(new.capacity <= is.capacity && is.capacity <= self.size.disk)?;
         }
-        self.class.lenient = self.harness.setting.rules.quota == Quota::Flexible
+        self.class.lenient = self.harness.setting.config.quota == Quota::Flexible
             || (self.class.lenient && new.modification != Modification::Settled);
         self.class.judge(new)
     }

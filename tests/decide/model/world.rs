@@ -3,11 +3,11 @@
 use super::flaw::Flaw;
 use super::ghost::Outcome;
 use super::state::State;
-use crate::decide::claim::Resize;
-use crate::decide::effect::{Object, Step};
-use crate::decide::outcome::Kind;
-use crate::decide::quantity::Bytes;
-use crate::decide::situation::{Expander, Quota, Recovery};
+use crate::decide::call::Kind;
+use crate::decide::objects::claim::Resize;
+use crate::decide::objects::quantity::Bytes;
+use crate::decide::reconcile::effect::{Object, Step};
+use crate::decide::reconcile::situation::{Expander, Quota, Recovery};
 use crate::harness::kubelet::Kubelet;
 use crate::harness::object::Fate;
 use crate::harness::{CLASSES, Harness, gi, key};
@@ -83,10 +83,10 @@ impl Action {
 impl World {
     pub fn beginning(&self, class: Option<&str>) -> Harness {
         let mut harness = Harness::new(class);
-        let rules = &mut harness.setting.rules;
-        (rules.quota, rules.recovery) = (self.quota, self.recovery);
-        (rules.serialize_calls, rules.annotate_fs_resize) = (self.serialize, true);
-        rules.offer.expand = self.growth.map(|growth| match growth {
+        let config = &mut harness.setting.config;
+        (config.quota, config.recovery) = (self.quota, self.recovery);
+        (config.serialize_calls, config.annotate_fs_resize) = (self.serialize, true);
+        config.capabilities.expand = self.growth.map(|growth| match growth {
             Growth::Controller | Growth::ControllerThenNode => Expander::Controller,
             Growth::NodeOnly => Expander::NodeOnly,
         });

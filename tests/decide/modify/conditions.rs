@@ -1,12 +1,12 @@
 //! What admins see.
 
-use crate::decide::condition::ConditionType::{ModifyVolumeError, ModifyingVolume};
-use crate::decide::condition::Reason;
-use crate::decide::effect::EventReason::{
+use crate::decide::call::Code::{Aborted, DataLoss, Internal, InvalidArgument};
+use crate::decide::call::{Code, Failure, Kind, Origin};
+use crate::decide::objects::condition::ConditionType::{ModifyVolumeError, ModifyingVolume};
+use crate::decide::objects::condition::Reason;
+use crate::decide::reconcile::effect::EventReason::{
     VolumeModify, VolumeModifyFailed, VolumeModifySuccessful,
 };
-use crate::decide::outcome::Code::{Aborted, DataLoss, Internal, InvalidArgument};
-use crate::decide::outcome::{Code, Failure, Kind, Origin};
 use crate::harness::scenario::Scenario;
 
 #[test]

@@ -1,13 +1,13 @@
 //! The table of steps in default mode, and the worked cases.
 
-use crate::decide::claim::Modification;
-use crate::decide::condition::ConditionType::ModifyVolumeError;
-use crate::decide::effect::EventReason::{VolumeModifyCanceled, VolumeModifyFailed};
-use crate::decide::effect::{Step, Wait};
-use crate::decide::outcome::Code::{Internal, InvalidArgument, Unavailable};
-use crate::decide::outcome::Kind;
-use crate::decide::situation::Readiness;
-use crate::decide::volume::Source;
+use crate::decide::call::Code::{Internal, InvalidArgument, Unavailable};
+use crate::decide::call::Kind;
+use crate::decide::objects::claim::Modification;
+use crate::decide::objects::condition::ConditionType::ModifyVolumeError;
+use crate::decide::objects::volume::Source;
+use crate::decide::reconcile::effect::EventReason::{VolumeModifyCanceled, VolumeModifyFailed};
+use crate::decide::reconcile::effect::{Step, Wait};
+use crate::decide::reconcile::situation::Readiness;
 use crate::harness::object::Fate;
 use crate::harness::scenario::Scenario;
 use crate::harness::{DRIVER, key};
@@ -204,7 +204,7 @@ fn a_class_on_an_in_tree_volume_is_pending_with_a_reason() {
 
 #[test]
 fn claims_that_are_not_ours_to_modify_are_left_alone() {
-    let mut unable = Scenario::new(None).with(|rules| rules.offer.modify = false);
+    let mut unable = Scenario::new(None).with(|config| config.capabilities.modify = false);
     let [mut future, mut other_name, mut other_uid] = [None; 3].map(Scenario::new);
     future.edit(|claim| claim.modification = Modification::Unknown);
     other_name.harness.volume.edit(|pv| pv.view.claim = key("other"));

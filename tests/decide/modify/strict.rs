@@ -1,8 +1,8 @@
 //! `--strict-quota`.
 
-use crate::decide::outcome::Code::{Internal, InvalidArgument};
-use crate::decide::outcome::Kind;
-use crate::decide::situation::Quota;
+use crate::decide::call::Code::{Internal, InvalidArgument};
+use crate::decide::call::Kind;
+use crate::decide::reconcile::situation::Quota;
 use crate::harness::DRIVER;
 use crate::harness::scenario::Scenario;
 
@@ -93,7 +93,7 @@ fn a_pinned_rollback_repeats_current_before_going_forward_again() {
 
 #[test]
 fn a_stored_rollback_is_finished_with_the_flag_off() {
-    let mut s = rolling_back().with(|rules| rules.quota = Quota::Flexible);
+    let mut s = rolling_back().with(|config| config.quota = Quota::Flexible);
     assert_eq!(s.restart().fail(Internal).ask("c").later().sent(), "b a a a");
     assert_eq!(s.status(), "InProgress b, current a");
     assert_eq!(s.succeed().sent(), "b a a a c");

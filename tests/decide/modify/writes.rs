@@ -1,9 +1,9 @@
 //! Conflicts, lost replies and the fence.
 
-use crate::decide::claim::{Modification, Uid};
-use crate::decide::effect::EventReason::{VolumeModifyFailed, VolumeModifySuccessful};
-use crate::decide::outcome::Code::{Internal, InvalidArgument, Unavailable};
-use crate::decide::outcome::Kind;
+use crate::decide::call::Code::{Internal, InvalidArgument, Unavailable};
+use crate::decide::call::Kind;
+use crate::decide::objects::claim::{Modification, Uid};
+use crate::decide::reconcile::effect::EventReason::{VolumeModifyFailed, VolumeModifySuccessful};
 use crate::harness::object::Fate;
 use crate::harness::scenario::Scenario;
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::late::Callers;
-use crate::decide::claim::{Claim, Modification};
-use crate::decide::outcome::{Code, Kind};
+use crate::decide::call::{Code, Kind};
+use crate::decide::objects::claim::{Claim, Modification};
 use crate::lab::chaos::history::{Ask, Sent, Stored, Story};
 
 const MAY_BE_RUNNING: [Code; 5] = [

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::decide::outcome::Kind;
+use crate::decide::call::Kind;
 use crate::lab::chaos::fleet::WORKERS;
 use crate::lab::chaos::history::{Freeze, History, Sent};
 

@@ -12,10 +12,10 @@ mod writes;
 use serde::Serialize;
 
 use super::history::{History, Story};
-use crate::decide::claim::{Claim, Modification, Resize};
-use crate::decide::condition::ConditionType::ModifyingVolume;
-use crate::decide::outcome::{Code, Kind};
-use crate::decide::situation::Quota;
+use crate::decide::call::{Code, Kind};
+use crate::decide::objects::claim::{Claim, Modification, Resize};
+use crate::decide::objects::condition::ConditionType::ModifyingVolume;
+use crate::decide::reconcile::situation::Quota;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::Promise::*;
 use super::*;
-use crate::decide::claim::Modification::{InProgress, Infeasible, Pending, Settled};
-use crate::decide::claim::Version;
-use crate::decide::condition::Reason;
-use crate::decide::outcome::Code::{Internal, InvalidArgument, OK, Unavailable, Unimplemented};
-use crate::decide::quantity::Bytes;
+use crate::decide::call::Code::{Internal, InvalidArgument, OK, Unavailable, Unimplemented};
+use crate::decide::objects::claim::Modification::{InProgress, Infeasible, Pending, Settled};
+use crate::decide::objects::claim::Version;
+use crate::decide::objects::condition::Reason;
+use crate::decide::objects::quantity::Bytes;
 use crate::decide::time::Stamp;
 use crate::lab::chaos::fleet::WORKERS;
 use crate::lab::chaos::history::{Ask, Author, Freeze, Sent, Stored};

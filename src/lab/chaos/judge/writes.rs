@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::calls::describe;
 use super::{has_its_class, has_its_size};
-use crate::decide::claim::Modification;
-use crate::decide::outcome::Code;
+use crate::decide::call::Code;
+use crate::decide::objects::claim::Modification;
 use crate::lab::chaos::history::{Ask, Author, Sent, Stored, Story};
 
 pub fn truth(story: &Story) -> Option<String> {

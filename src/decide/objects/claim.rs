@@ -4,9 +4,11 @@ use std::fmt;
 
 use uuid::Uuid;
 
-use super::Name;
 use super::condition::{ConditionType, Conditions, Reason};
 use super::quantity::{Bytes, Notation};
+use crate::decide::Name;
+use crate::decide::call::PerKind;
+use crate::decide::time::Stamp;
 
 /// The namespace and name of a claim or a secret.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -101,6 +103,9 @@ pub struct Claim {
     pub conditions: Conditions,
     /// The value of the retry annotation, while it has not been honoured.
     pub retry: Option<Name>,
+
+    /// Set while the backend is known to refuse this kind of call until then.
+    pub next_try: PerKind<Option<Stamp>>,
 
     /// The class asked for.
     pub spec: Option<Name>,

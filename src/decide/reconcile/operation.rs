@@ -2,22 +2,22 @@
 //!
 //! Losing any of it may cost a repeated call, never a wrong one.
 
-use super::claim::Key;
-use super::condition::Cause;
 use super::effect::{Goal, Reply};
-use super::outcome::Verdict;
-use super::time::Time;
+use crate::decide::call::FailureKind;
+use crate::decide::objects::claim::Key;
+use crate::decide::objects::condition::Cause;
+use crate::decide::time::Time;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Track {
+pub struct Operation {
     pub phase: Phase,
     /// The goal of the latest call, if the driver said that it had stopped. Lifts the pin.
     pub stopped: Option<Goal>,
     /// The spec as last seen, to notice a change.
     pub asked: Option<Goal>,
-    /// What `hold`, `slow` and `failures` are about.
+    /// What `delay`, `slow` and `failures` are about.
     pub goal: Option<Goal>,
-    pub hold: Option<Hold>,
+    pub delay: Option<Delay>,
     /// When an infeasible goal is next tried.
     pub slow: Option<Time>,
     pub failures: u32,
@@ -26,12 +26,12 @@ pub struct Track {
     /// The secret whose values are held for the next call.
     pub secret: Option<Key>,
     /// An admin has asked to skip the next wait.
-    pub hurried: bool,
+    pub retry_now: bool,
     /// A block that was announced although no condition can record it.
     pub announced: Option<Cause>,
     /// The wait after requests that the API server did not take.
-    pub stall: Option<Time>,
-    pub stalls: u32,
+    pub api_backoff: Option<Time>,
+    pub api_failures: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -44,7 +44,7 @@ pub enum Phase {
     /// The driver said OK, the volume says so, and the claim is still to be written.
     VolumeWritten(Goal, Reply),
     /// The call failed, and the claim is still to be written.
-    Failed(Goal, Verdict, Cause),
+    Failed(Goal, FailureKind, Cause),
 }
 
 impl Phase {
@@ -58,7 +58,7 @@ impl Phase {
 
 /// Why the next call is held back.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Hold {
+pub enum Delay {
     Backoff(Time),
     /// The secret could not be read.
     Secret(Time, Cause),
@@ -81,26 +81,26 @@ pub enum Pin {
     Free,
 }
 
-impl Track {
+impl Operation {
     /// `open` is the goal that the claim records as possibly under way.
     pub fn pin(&self, open: Option<&Goal>) -> Pin {
         if open.is_none() || open == self.stopped.as_ref() { Pin::Free } else { Pin::Pinned }
     }
 
     /// Notes what is asked for and aimed at now, and ends the waits that no longer apply.
-    pub fn pursue(&mut self, goal: &Goal, asked: Option<Goal>, pin: Pin, now: Time) {
+    pub fn aim_at(&mut self, goal: &Goal, asked: Option<Goal>, pin: Pin, now: Time) {
         let new_goal = self.goal.as_ref() != Some(goal);
         if new_goal {
             self.goal = Some(goal.clone());
             self.slow = None;
         }
         if new_goal || (self.asked != asked && pin == Pin::Free) {
-            self.hold = None;
+            self.delay = None;
             self.failures = 0;
         }
         self.asked = asked;
-        if std::mem::take(&mut self.hurried) {
-            self.hold = None;
+        if std::mem::take(&mut self.retry_now) {
+            self.delay = None;
             self.slow = Some(now);
             self.in_use = None;
         }

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::Name;
-use super::outcome::Code;
-use super::time::Stamp;
+use crate::decide::Name;
+use crate::decide::call::Code;
+use crate::decide::time::Stamp;
 
 /// Variants are spelled as they are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -5,19 +5,19 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Schedule {
+pub struct Backoff {
     pub start: Duration,
     /// The longest wait, and the slow interval of an infeasible request.
     pub max: Duration,
 }
 
-impl Default for Schedule {
+impl Default for Backoff {
     fn default() -> Self {
         Self { start: Duration::from_secs(1), max: Duration::from_secs(300) }
     }
 }
 
-impl Schedule {
+impl Backoff {
     /// Enough doublings to take any start to any maximum.
     const LAST_DOUBLING: u32 = 64;
 

@@ -3,52 +3,52 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use super::claim::{Claim, Modification};
-use super::condition::ConditionType::{ModifyVolumeError, ModifyingVolume};
-use super::condition::{Cause, Reason};
-use super::effect::{Call, EventReason, Goal, Notice, Purpose, Request, Step, VolumeChange, Wait};
-use super::outcome::{Kind, Verdict};
+use super::context::{Context, Obstacle};
+use super::effect::{Call, Event, EventReason, Goal, Purpose, Request, Step, VolumeChange, Wait};
+use super::operation::{Phase, Pin};
 use super::situation::{Quota, Situation};
-use super::time::Stamp;
-use super::track::{Phase, Pin};
-use super::turn::{Obstacle, Turn};
-use super::volume::{Class, Classes, Source};
+use crate::decide::call::{FailureKind, Kind};
+use crate::decide::objects::claim::{Claim, Modification};
+use crate::decide::objects::condition::ConditionType::{ModifyVolumeError, ModifyingVolume};
+use crate::decide::objects::condition::{Cause, Reason};
+use crate::decide::objects::volume::{Class, Classes, Source};
+use crate::decide::time::Stamp;
 
-pub(super) fn next(turn: &mut Turn) -> Step {
-    if let Some(step) = store_answer(turn) {
+pub(super) fn next(cx: &mut Context) -> Step {
+    if let Some(step) = store_answer(cx) {
         return step;
     }
-    let claim = turn.at.claim;
-    if matches!(turn.track.phase, Phase::InFlight(_)) {
-        return wait(turn, Wait::Answer);
+    let claim = cx.at.claim;
+    if matches!(cx.operation.phase, Phase::InFlight(_)) {
+        return wait(cx, Wait::Answer);
     }
-    if !turn.at.is_ours(Kind::Modify) {
+    if !cx.at.is_ours(Kind::Modify) {
         return Step::Rest;
     }
-    let pin = turn.track.pin(in_progress(claim).as_ref());
-    let Some(goal) = goal(claim, pin, turn.at.rules.quota) else { return come_to_rest(turn) };
-    turn.track.pursue(&goal, claim.spec.clone().map(Goal::Class), pin, turn.at.now.steady);
+    let pin = cx.operation.pin(in_progress(claim).as_ref());
+    let Some(goal) = goal(claim, pin, cx.at.config.quota) else { return come_to_rest(cx) };
+    cx.operation.aim_at(&goal, claim.spec.clone().map(Goal::Class), pin, cx.at.now.steady);
 
     let was_refused = matches!(claim.modification, Modification::Infeasible(_))
         && last_tried(claim).as_ref() == Some(&goal);
-    if was_refused && let Some(rest_of_interval) = turn.slow_wait(ModifyVolumeError) {
-        return wait(turn, rest_of_interval);
+    if was_refused && let Some(rest_of_interval) = cx.slow_wait(ModifyVolumeError) {
+        return wait(cx, rest_of_interval);
     }
-    let Some(classes) = turn.at.classes else { return Step::Wait(Wait::Classes) };
-    let class = match find_class(&turn.at, classes, &goal) {
+    let Some(classes) = cx.at.classes else { return Step::Wait(Wait::Classes) };
+    let class = match find_class(&cx.at, classes, &goal) {
         Ok(class) => class,
         Err(cause) => {
             // The class's arrival is to wake the claim at once.
-            turn.track.hold = None;
-            return blocked(turn, &goal, &cause, Wait::Unblocked);
+            cx.operation.delay = None;
+            return blocked(cx, &goal, &cause, Wait::Unblocked);
         }
     };
-    match turn.obstacle(turn.at.volume.access.modify_secret.as_ref()) {
-        Some(Obstacle::Blocked(cause, until)) => blocked(turn, &goal, &cause, until),
-        Some(Obstacle::Wait(until)) => wait(turn, until),
+    match cx.obstacle(cx.at.volume.access.modify_secret.as_ref()) {
+        Some(Obstacle::Blocked(cause, until)) => blocked(cx, &goal, &cause, until),
+        Some(Obstacle::Wait(until)) => wait(cx, until),
         Some(Obstacle::Unread(secret)) => Step::Ask(Request::ReadSecret(secret)),
-        None => turn
-            .intend(with_intent(claim, &goal, turn.at.now.wall), ModifyingVolume)
+        None => cx
+            .intend(with_intent(claim, &goal, cx.at.now.wall), ModifyingVolume)
             .unwrap_or(Step::Call(Call::Modify { goal, class })),
     }
 }
@@ -95,20 +95,20 @@ pub fn goal(claim: &Claim, pin: Pin, quota: Quota) -> Option<Goal> {
     }
 }
 
-fn come_to_rest(turn: &Turn) -> Step {
-    let claim = turn.at.claim;
+fn come_to_rest(cx: &Context) -> Step {
+    let claim = cx.at.claim;
     let write = match &claim.modification {
         Modification::Settled | Modification::Unknown | Modification::InProgress(_) => None,
         // Nothing was ever sent.
-        Modification::Pending(None) => turn.write(settled(claim), Purpose::Report, None),
+        Modification::Pending(None) => cx.write(settled(claim), Purpose::Report, None),
         // Earlier calls may have changed the volume, so the target stays, and with it the charge.
         Modification::Pending(Some(target)) | Modification::Infeasible(target) => {
             let mut after = claim.clone();
             after.conditions.remove(&[ModifyingVolume]);
             let message =
                 format!("The request for class {target} was withdrawn; quota still counts it");
-            let notice = Notice::new(EventReason::VolumeModifyCanceled, message);
-            turn.write(after, Purpose::Report, Some(notice))
+            let event = Event::new(EventReason::VolumeModifyCanceled, message);
+            cx.write(after, Purpose::Report, Some(event))
         }
     };
     write.unwrap_or(Step::Rest)
@@ -122,9 +122,9 @@ fn find_class(at: &Situation, classes: &Classes, goal: &Goal) -> Result<Arc<Clas
     }
     let name = goal.class().map_or("", |name| name);
     match classes.get(name) {
-        Some(class) if class.driver == at.rules.driver => Ok(class.clone()),
+        Some(class) if class.driver == at.config.driver => Ok(class.clone()),
         Some(class) => {
-            let (theirs, ours) = (&class.driver, &at.rules.driver);
+            let (theirs, ours) = (&class.driver, &at.config.driver);
             let message = format!(
                 "VolumeAttributesClass {name} is for driver {theirs}, but the volume's driver is {ours}"
             );
@@ -137,26 +137,26 @@ fn find_class(at: &Situation, classes: &Classes, goal: &Goal) -> Result<Arc<Clas
     }
 }
 
-fn blocked(turn: &Turn, goal: &Goal, cause: &Cause, until: Wait) -> Step {
-    let claim = turn.at.claim;
+fn blocked(cx: &Context, goal: &Goal, cause: &Cause, until: Wait) -> Step {
+    let claim = cx.at.claim;
     let mut after = claim.clone();
     let must_stay = claim.rolling_back_to().is_some()
         || in_progress(claim)
-            .is_some_and(|open| open == *goal || turn.at.rules.quota == Quota::Strict);
+            .is_some_and(|open| open == *goal || cx.at.config.quota == Quota::Strict);
     if must_stay {
-        describe(&mut after, turn.at.now.wall);
+        describe(&mut after, cx.at.now.wall);
     } else {
         after.modification = Modification::Pending(claim.modification.target().cloned());
         after.conditions.remove(&[ModifyingVolume]);
     }
-    turn.report(after, ModifyVolumeError, goal, cause).unwrap_or(Step::Wait(until))
+    cx.report(after, ModifyVolumeError, goal, cause).unwrap_or(Step::Wait(until))
 }
 
 /// Waits, but first tells the user if a newer request has queued up meanwhile.
-fn wait(turn: &Turn, until: Wait) -> Step {
-    let mut after = turn.at.claim.clone();
-    describe(&mut after, turn.at.now.wall);
-    turn.write(after, Purpose::Report, None).unwrap_or(Step::Wait(until))
+fn wait(cx: &Context, until: Wait) -> Step {
+    let mut after = cx.at.claim.clone();
+    describe(&mut after, cx.at.now.wall);
+    cx.write(after, Purpose::Report, None).unwrap_or(Step::Wait(until))
 }
 
 fn with_intent(claim: &Claim, goal: &Goal, now: Stamp) -> Claim {
@@ -177,40 +177,46 @@ fn with_intent(claim: &Claim, goal: &Goal, now: Stamp) -> Claim {
     after
 }
 
-fn store_answer(turn: &mut Turn) -> Option<Step> {
-    let (claim, now) = (turn.at.claim, turn.at.now.wall);
+fn store_answer(cx: &mut Context) -> Option<Step> {
+    let (claim, now) = (cx.at.claim, cx.at.now.wall);
     let is_open = |goal: &Goal| in_progress(claim).as_ref() == Some(goal);
-    match turn.track.phase.clone() {
+    match cx.operation.phase.clone() {
         Phase::Idle | Phase::InFlight(_) => None,
         Phase::Succeeded(goal, _) if is_open(&goal) => {
             Some(Step::Ask(Request::WriteVolume(VolumeChange::Class(goal.class()?.clone()))))
         }
         Phase::VolumeWritten(goal, _) if is_open(&goal) => {
             let after = Claim { current: goal.class().cloned(), ..settled(claim) };
-            turn.store(after, Some(Notice::succeeded(&goal, &claim.volume)))
+            cx.store(after, Some(Event::succeeded(&goal, &claim.volume)))
         }
         Phase::Failed(goal, verdict, cause) if is_open(&goal) => {
-            turn.store(with_failure(claim, &goal, verdict, cause, now), None)
+            cx.store(with_failure(claim, &goal, verdict, cause, now), None)
         }
         // Our write was stored although its reply was lost.
         Phase::VolumeWritten(goal, _) if claim.current.as_ref() == goal.class() => {
-            turn.forget_answer(Some(Notice::succeeded(&goal, &claim.volume)))
+            cx.forget_answer(Some(Event::succeeded(&goal, &claim.volume)))
         }
         // The same, or an admin has reset the claim.
         Phase::Succeeded(..) | Phase::VolumeWritten(..) | Phase::Failed(..) => {
-            turn.forget_answer(None)
+            cx.forget_answer(None)
         }
     }
 }
 
-fn with_failure(claim: &Claim, goal: &Goal, verdict: Verdict, cause: Cause, now: Stamp) -> Claim {
+fn with_failure(
+    claim: &Claim,
+    goal: &Goal,
+    verdict: FailureKind,
+    cause: Cause,
+    now: Stamp,
+) -> Claim {
     let mut after = claim.clone();
     after.conditions.set(ModifyVolumeError, cause.reason, &cause.message, now);
     let progress = match verdict {
-        Verdict::MaybeRunning => Reason::AwaitingOutcome,
-        Verdict::Stopped | Verdict::Infeasible => Reason::AwaitingRetry,
+        FailureKind::MaybeRunning => Reason::AwaitingOutcome,
+        FailureKind::Stopped | FailureKind::Infeasible => Reason::AwaitingRetry,
     };
-    if let (Verdict::Infeasible, Some(target)) = (verdict, claim.modification.target()) {
+    if let (FailureKind::Infeasible, Some(target)) = (verdict, claim.modification.target()) {
         after.modification = Modification::Infeasible(target.clone());
         // The slow interval runs from this time, also for the next leader.
         after.conditions.set_probed(ModifyVolumeError, now);

@@ -1,56 +1,56 @@
 //! The state machine that grows a claim. `docs/expansion.md` tells it in prose.
 
-use super::capability::{CsiMode, csi_mode};
-use super::claim::{Claim, Resize};
-use super::condition::ConditionType::{
+use super::context::{Context, Obstacle};
+use super::effect::{Call, Event, EventReason, Goal, Reply, Request, Step, VolumeChange, Wait};
+use super::operation::{InUse, Phase, Pin};
+use super::situation::{Expander, Recovery, Situation, Usage};
+use crate::decide::call::{FailureKind, Kind};
+use crate::decide::objects::access_mode::{CsiMode, csi_mode};
+use crate::decide::objects::claim::{Claim, Resize};
+use crate::decide::objects::condition::ConditionType::{
     ControllerResizeError, FileSystemResizePending, NodeResizeError, Resizing,
 };
-use super::condition::{Cause, Reason};
-use super::effect::{Call, EventReason, Goal, Notice, Reply, Request, Step, VolumeChange, Wait};
-use super::outcome::{Kind, Verdict};
-use super::quantity::Bytes;
-use super::situation::{Expander, Recovery, Situation, Usage};
-use super::track::{InUse, Phase, Pin};
-use super::turn::{Obstacle, Turn};
-use super::volume::Source;
+use crate::decide::objects::condition::{Cause, Reason};
+use crate::decide::objects::quantity::Bytes;
+use crate::decide::objects::volume::Source;
 
-pub(super) fn next(turn: &mut Turn) -> Step {
-    if let Some(step) = store_answer(turn) {
+pub(super) fn next(cx: &mut Context) -> Step {
+    if let Some(step) = store_answer(cx) {
         return step;
     }
-    let at = turn.at;
-    if matches!(turn.track.phase, Phase::InFlight(_)) {
+    let at = cx.at;
+    if matches!(cx.operation.phase, Phase::InFlight(_)) {
         return Step::Wait(Wait::Answer);
     }
-    let Some(expander) = at.rules.offer.expand.filter(|_| at.is_ours(Kind::Expand)) else {
+    let Some(expander) = at.config.capabilities.expand.filter(|_| at.is_ours(Kind::Expand)) else {
         return Step::Rest;
     };
     let node_is_done = at.claim.capacity >= at.volume.capacity;
-    if at.rules.annotate_fs_resize && at.volume.has_pre_resize_capacity && node_is_done {
+    if at.config.annotate_fs_resize && at.volume.has_pre_resize_capacity && node_is_done {
         return Step::Ask(Request::WriteVolume(VolumeChange::DropPreResizeCapacity));
     }
-    let pin = turn.track.pin(maybe_under_way(&at).map(Goal::Size).as_ref());
+    let pin = cx.operation.pin(maybe_under_way(&at).map(Goal::Size).as_ref());
     let Some(size) = size_to_send(&at, pin) else { return Step::Rest };
-    turn.track.pursue(&Goal::Size(size), Some(Goal::Size(at.claim.request)), pin, at.now.steady);
+    cx.operation.aim_at(&Goal::Size(size), Some(Goal::Size(at.claim.request)), pin, at.now.steady);
 
-    let was_refused = match at.rules.recovery {
+    let was_refused = match at.config.recovery {
         Recovery::On => {
             at.claim.resize == Resize::ControllerResizeInfeasible
                 && at.claim.allocated.unwrap_or(at.claim.request) == size
                 && pin == Pin::Free
         }
-        Recovery::Off => turn.track.slow.is_some(),
+        Recovery::Off => cx.operation.slow.is_some(),
     };
-    if was_refused && let Some(rest_of_interval) = turn.slow_wait(ControllerResizeError) {
+    if was_refused && let Some(rest_of_interval) = cx.slow_wait(ControllerResizeError) {
         return Step::Wait(rest_of_interval);
     }
     if size.to_wire().is_none() {
         let message = format!("the request is beyond the {} bytes that CSI can express", i64::MAX);
-        return blocked(turn, size, Cause::new(Reason::SizeTooLarge, message), Wait::Unblocked);
+        return blocked(cx, size, Cause::new(Reason::SizeTooLarge, message), Wait::Unblocked);
     }
     match expander {
-        Expander::Controller => ask_the_driver(turn, size),
-        Expander::NodeOnly => leave_it_to_the_node(turn, size),
+        Expander::Controller => ask_the_driver(cx, size),
+        Expander::NodeOnly => leave_it_to_the_node(cx, size),
     }
 }
 
@@ -61,8 +61,8 @@ pub(super) fn next(turn: &mut Turn) -> Step {
 /// A kubelet that finishes wipes state and conditions; an allocated size that the volume has not
 /// reached is then the only trace of such a call.
 pub fn maybe_under_way(at: &Situation) -> Option<Bytes> {
-    let Situation { claim, volume, rules, .. } = at;
-    let allocated = claim.allocated.filter(|_| rules.recovery == Recovery::On)?;
+    let Situation { claim, volume, config, .. } = at;
+    let allocated = claim.allocated.filter(|_| config.recovery == Recovery::On)?;
     let is_open = claim.resize == Resize::ControllerResizeInProgress
         || claim.conditions.reason(Resizing) == Some(&Reason::AwaitingOutcome)
         || (claim.resize == Resize::None && allocated > claim.capacity.max(volume.capacity));
@@ -71,14 +71,14 @@ pub fn maybe_under_way(at: &Situation) -> Option<Bytes> {
 
 /// `None` if the claim is big enough, or if it is the node's turn.
 pub fn size_to_send(at: &Situation, pin: Pin) -> Option<Bytes> {
-    let Situation { claim, volume, rules, .. } = at;
+    let Situation { claim, volume, config, .. } = at;
     if !claim.wants_more_space() {
         return None;
     }
     let (request, allocated) = (claim.request, claim.allocated.unwrap_or(claim.request));
     let volume_is_short = volume.capacity < request;
     let node_was_told = claim.conditions.has(FileSystemResizePending);
-    if rules.recovery == Recovery::Off {
+    if config.recovery == Recovery::Off {
         return (volume_is_short || !node_was_told).then_some(request);
     }
     let size = match (claim.resize, volume_is_short) {
@@ -88,7 +88,9 @@ pub fn size_to_send(at: &Situation, pin: Pin) -> Option<Bytes> {
         (Resize::NodeResizePending | Resize::NodeResizeInProgress, _) => {
             (volume_is_short && volume.capacity < allocated).then_some(allocated)?
         }
-        (Resize::NodeResizeInfeasible, false) if rules.offer.expand == Some(Expander::NodeOnly) => {
+        (Resize::NodeResizeInfeasible, false)
+            if config.capabilities.expand == Some(Expander::NodeOnly) =>
+        {
             request
         }
         (Resize::NodeResizeInfeasible, _) => allocated,
@@ -103,27 +105,27 @@ pub fn size_to_send(at: &Situation, pin: Pin) -> Option<Bytes> {
     Some(if pin == Pin::Pinned { allocated } else { size })
 }
 
-fn ask_the_driver(turn: &mut Turn, size: Bytes) -> Step {
-    let mode = match mode_to_send(&turn.at) {
+fn ask_the_driver(cx: &mut Context, size: Bytes) -> Step {
+    let mode = match mode_to_send(&cx.at) {
         Ok(mode) => mode,
-        Err(cause) => return blocked(turn, size, cause, Wait::Unblocked),
+        Err(cause) => return blocked(cx, size, cause, Wait::Unblocked),
     };
-    if waits_for_pods(turn) {
+    if waits_for_pods(cx) {
         return Step::Wait(Wait::Pods);
     }
-    match turn.obstacle(turn.at.volume.access.expand_secret.as_ref()) {
-        Some(Obstacle::Blocked(cause, until)) => blocked(turn, size, cause, until),
+    match cx.obstacle(cx.at.volume.access.expand_secret.as_ref()) {
+        Some(Obstacle::Blocked(cause, until)) => blocked(cx, size, cause, until),
         Some(Obstacle::Wait(until)) => Step::Wait(until),
         Some(Obstacle::Unread(secret)) => Step::Ask(Request::ReadSecret(secret)),
-        None => turn
-            .intend(with_intent(&turn.at, size), Resizing)
+        None => cx
+            .intend(with_intent(&cx.at, size), Resizing)
             .unwrap_or(Step::Call(Call::Expand { size, mode })),
     }
 }
 
 /// Carries on as if the driver had answered that size, with node expansion required.
-fn leave_it_to_the_node(turn: &mut Turn, size: Bytes) -> Step {
-    let Situation { claim, volume, .. } = turn.at;
+fn leave_it_to_the_node(cx: &mut Context, size: Bytes) -> Step {
+    let Situation { claim, volume, .. } = cx.at;
     let has_refused_size = claim.resize == Resize::NodeResizeInfeasible
         && claim.allocated.is_some_and(|refused| volume.capacity <= refused);
     if has_refused_size && size < volume.capacity {
@@ -131,10 +133,10 @@ fn leave_it_to_the_node(turn: &mut Turn, size: Bytes) -> Step {
         let lower = VolumeChange::Capacity { grow_to: Some(size), pre_resize_capacity: None };
         return Step::Ask(Request::WriteVolume(lower));
     }
-    turn.intend(with_intent(&turn.at, size), Resizing).unwrap_or_else(|| {
-        turn.notices.push(Notice::started(&Goal::Size(size), &turn.at.claim.volume));
-        turn.track.phase = Phase::Succeeded(Goal::Size(size), Reply::AwaitsNode(size));
-        grow_volume(&turn.at, Reply::AwaitsNode(size))
+    cx.intend(with_intent(&cx.at, size), Resizing).unwrap_or_else(|| {
+        cx.events.push(Event::started(&Goal::Size(size), &cx.at.claim.volume));
+        cx.operation.phase = Phase::Succeeded(Goal::Size(size), Reply::AwaitsNode(size));
+        grow_volume(&cx.at, Reply::AwaitsNode(size))
     })
 }
 
@@ -142,12 +144,12 @@ fn mode_to_send(at: &Situation) -> Result<CsiMode, Cause> {
     if let Source::Untranslatable(why) = &at.volume.access.source {
         return Err(Cause::new(Reason::InvalidVolumeSource, why));
     }
-    csi_mode(&at.volume.access.modes, at.rules.offer.single_node_modes)
+    csi_mode(&at.volume.access.modes, at.config.capabilities.single_node_modes)
 }
 
-fn waits_for_pods(turn: &mut Turn) -> bool {
-    let Some(in_use) = &mut turn.track.in_use else { return false };
-    match (turn.at.usage, *in_use) {
+fn waits_for_pods(cx: &mut Context) -> bool {
+    let Some(in_use) = &mut cx.operation.in_use else { return false };
+    match (cx.at.usage, *in_use) {
         (Usage::InUse, _) => {
             *in_use = InUse::PodSeen;
             true
@@ -155,21 +157,21 @@ fn waits_for_pods(turn: &mut Turn) -> bool {
         (Usage::Unknown, _) => true,
         (Usage::Free, InUse::PodSeen) => {
             *in_use = InUse::Reported;
-            turn.track.hold = None;
+            cx.operation.delay = None;
             false
         }
         (Usage::Free, InUse::Reported) | (Usage::Unreadable, _) => false,
     }
 }
 
-fn blocked(turn: &mut Turn, size: Bytes, cause: Cause, until: Wait) -> Step {
+fn blocked(cx: &mut Context, size: Bytes, cause: Cause, until: Wait) -> Step {
     let goal = Goal::Size(size);
-    let write = match turn.at.rules.recovery {
-        Recovery::On => turn.report(turn.at.claim.clone(), ControllerResizeError, &goal, &cause),
+    let write = match cx.at.config.recovery {
+        Recovery::On => cx.report(cx.at.claim.clone(), ControllerResizeError, &goal, &cause),
         Recovery::Off => {
-            if turn.track.announced.as_ref() != Some(&cause) {
-                turn.notices.push(turn.blocked_notice(&goal, &cause));
-                turn.track.announced = Some(cause);
+            if cx.operation.announced.as_ref() != Some(&cause) {
+                cx.events.push(cx.blocked_event(&goal, &cause));
+                cx.operation.announced = Some(cause);
             }
             None
         }
@@ -180,7 +182,7 @@ fn blocked(turn: &mut Turn, size: Bytes, cause: Cause, until: Wait) -> Step {
 fn with_intent(at: &Situation, size: Bytes) -> Claim {
     let mut after = at.claim.clone();
     let mut reason = Reason::Absent;
-    match at.rules.recovery {
+    match at.config.recovery {
         Recovery::Off => after.conditions.remove(&[FileSystemResizePending]),
         Recovery::On => {
             after.node_expansion_not_required = false;
@@ -220,31 +222,31 @@ pub(super) fn shortfall(claim: &Claim, size: Bytes, reply: Reply) -> Option<Shor
     Some(if is_usable { Shortfall::Tolerated(cause) } else { Shortfall::Fault(cause) })
 }
 
-fn store_answer(turn: &mut Turn) -> Option<Step> {
-    let at = turn.at;
+fn store_answer(cx: &mut Context) -> Option<Step> {
+    let at = cx.at;
     let is_open = |goal: &Goal| {
-        at.rules.recovery == Recovery::Off
+        at.config.recovery == Recovery::Off
             || at.claim.allocated.map(Goal::Size).as_ref() == Some(goal)
     };
-    match turn.track.phase.clone() {
+    match cx.operation.phase.clone() {
         Phase::Idle | Phase::InFlight(_) => None,
         Phase::Succeeded(_, reply) => Some(grow_volume(&at, reply)),
         Phase::VolumeWritten(goal, Reply::Expanded(capacity)) if is_open(&goal) => {
-            let notice = Notice::succeeded(&Goal::Size(capacity), &at.claim.volume);
-            turn.store(finished(&at, capacity), Some(notice))
+            let event = Event::succeeded(&Goal::Size(capacity), &at.claim.volume);
+            cx.store(finished(&at, capacity), Some(event))
         }
         Phase::VolumeWritten(goal, Reply::AwaitsNode(capacity)) if is_open(&goal) => {
             let message = format!(
                 "Volume {} has grown to {capacity}; the node does the rest",
                 at.claim.volume
             );
-            let notice = Notice::new(EventReason::FileSystemResizeRequired, message);
-            turn.store(handed_to_the_node(&at, capacity), Some(notice))
+            let event = Event::new(EventReason::FileSystemResizeRequired, message);
+            cx.store(handed_to_the_node(&at, capacity), Some(event))
         }
         Phase::Failed(goal, verdict, cause) if is_open(&goal) && at.claim.wants_more_space() => {
-            turn.store(with_failure(&at, verdict, cause), None)
+            cx.store(with_failure(&at, verdict, cause), None)
         }
-        Phase::VolumeWritten(..) | Phase::Failed(..) => turn.forget_answer(None),
+        Phase::VolumeWritten(..) | Phase::Failed(..) => cx.forget_answer(None),
     }
 }
 
@@ -254,7 +256,8 @@ fn grow_volume(at: &Situation, reply: Reply) -> Step {
         Reply::Expanded(capacity) => (capacity, false),
         Reply::Modified => (at.volume.capacity, false),
     };
-    let annotate = awaits_node && at.rules.annotate_fs_resize && !at.volume.has_pre_resize_capacity;
+    let annotate =
+        awaits_node && at.config.annotate_fs_resize && !at.volume.has_pre_resize_capacity;
     Step::Ask(Request::WriteVolume(VolumeChange::Capacity {
         grow_to: (capacity > at.volume.capacity).then_some(capacity),
         pre_resize_capacity: annotate.then_some(at.claim.capacity),
@@ -269,7 +272,7 @@ fn finished(at: &Situation, capacity: Bytes) -> Claim {
         ControllerResizeError,
         NodeResizeError,
     ]);
-    if at.rules.recovery == Recovery::On {
+    if at.config.recovery == Recovery::On {
         after.resize = Resize::None;
         after.node_expansion_not_required = true;
     }
@@ -283,7 +286,7 @@ fn handed_to_the_node(at: &Situation, capacity: Bytes) -> Claim {
         return Claim { node_expansion_not_required, ..finished(at, capacity) };
     }
     let mut after = without_pin(at);
-    match at.rules.recovery {
+    match at.config.recovery {
         Recovery::Off => after.conditions.remove(&[Resizing]),
         Recovery::On if after.resize == Resize::NodeResizeInProgress => {}
         Recovery::On => after.resize = Resize::NodeResizePending,
@@ -293,14 +296,14 @@ fn handed_to_the_node(at: &Situation, capacity: Bytes) -> Claim {
     after
 }
 
-fn with_failure(at: &Situation, verdict: Verdict, cause: Cause) -> Claim {
-    if at.rules.recovery == Recovery::Off {
+fn with_failure(at: &Situation, verdict: FailureKind, cause: Cause) -> Claim {
+    if at.config.recovery == Recovery::Off {
         return at.claim.clone();
     }
     let mut after = match verdict {
-        Verdict::MaybeRunning => at.claim.clone(),
-        Verdict::Stopped => without_pin(at),
-        Verdict::Infeasible => {
+        FailureKind::MaybeRunning => at.claim.clone(),
+        FailureKind::Stopped => without_pin(at),
+        FailureKind::Infeasible => {
             Claim { resize: Resize::ControllerResizeInfeasible, ..without_pin(at) }
         }
     };

@@ -2,20 +2,20 @@
 
 use std::time::Duration;
 
-use super::claim::{Claim, Key};
-use super::condition::{Cause, ConditionType};
-use super::effect::{Goal, Notice, Purpose, Request, Step, Wait};
-use super::outcome::Kind;
+use super::effect::{Event, Goal, Purpose, Request, Step, Wait};
+use super::operation::{Delay, Operation, Phase};
 use super::situation::{Readiness, Situation};
-use super::track::{Hold, Phase, Track};
+use crate::decide::call::Kind;
+use crate::decide::objects::claim::{Claim, Key};
+use crate::decide::objects::condition::{Cause, ConditionType};
 
 /// One state machine's look at one claim.
-pub struct Turn<'a> {
+pub struct Context<'a> {
     pub kind: Kind,
     pub at: Situation<'a>,
-    pub track: &'a mut Track,
+    pub operation: &'a mut Operation,
     pub fenced: bool,
-    pub notices: &'a mut Vec<Notice>,
+    pub events: &'a mut Vec<Event>,
 }
 
 /// What stands between a goal and the write of its intent.
@@ -25,32 +25,27 @@ pub enum Obstacle {
     Unread(Key),
 }
 
-impl Turn<'_> {
+impl Context<'_> {
     /// A write of `after`, unless the claim already says all that.
-    pub fn write(
-        &self,
-        mut after: Claim,
-        purpose: Purpose,
-        notice: Option<Notice>,
-    ) -> Option<Step> {
-        let notice = notice.filter(|_| after != *self.at.claim);
+    pub fn write(&self, mut after: Claim, purpose: Purpose, event: Option<Event>) -> Option<Step> {
+        let event = event.filter(|_| after != *self.at.claim);
         // Whatever we write acknowledges an admin's retry, which has been acted on by now.
         after.retry = None;
         (after != *self.at.claim)
-            .then(|| Step::Ask(Request::WriteClaim { after: Box::new(after), purpose, notice }))
+            .then(|| Step::Ask(Request::WriteClaim { after: Box::new(after), purpose, event }))
     }
 
     /// The write that stores an answer. If none is needed, the answer is done with.
-    pub fn store(&mut self, after: Claim, notice: Option<Notice>) -> Option<Step> {
+    pub fn store(&mut self, after: Claim, event: Option<Event>) -> Option<Step> {
         if after == *self.at.claim {
-            return self.forget_answer(notice);
+            return self.forget_answer(event);
         }
-        self.write(after, Purpose::Answer, notice)
+        self.write(after, Purpose::Answer, event)
     }
 
-    pub fn forget_answer(&mut self, notice: Option<Notice>) -> Option<Step> {
-        self.track.phase = Phase::Idle;
-        self.notices.extend(notice);
+    pub fn forget_answer(&mut self, event: Option<Event>) -> Option<Step> {
+        self.operation.phase = Phase::Idle;
+        self.events.extend(event);
         None
     }
 
@@ -73,17 +68,17 @@ impl Turn<'_> {
     ) -> Option<Step> {
         after.conditions.set(error, cause.reason.clone(), &cause.message, self.at.now.wall);
         let is_news = after.conditions.get(error) != self.at.claim.conditions.get(error);
-        self.write(after, Purpose::Report, is_news.then(|| self.blocked_notice(goal, cause)))
+        self.write(after, Purpose::Report, is_news.then(|| self.blocked_event(goal, cause)))
     }
 
-    pub fn blocked_notice(&self, goal: &Goal, cause: &Cause) -> Notice {
-        Notice::failed(self.kind, format!("Cannot apply {goal}: {}", cause.message))
+    pub fn blocked_event(&self, goal: &Goal, cause: &Cause) -> Event {
+        Event::failed(self.kind, format!("Cannot apply {goal}: {}", cause.message))
     }
 
     /// What is left of the slow interval. After a restart it runs from the stored failure.
     pub fn slow_wait(&mut self, error: ConditionType) -> Option<Wait> {
-        let (now, interval) = (self.at.now, self.at.rules.schedule.max);
-        let due = *self.track.slow.get_or_insert_with(|| {
+        let (now, interval) = (self.at.now, self.at.config.backoff.max);
+        let due = *self.operation.slow.get_or_insert_with(|| {
             let failure = self.at.claim.conditions.get(error).filter(|c| !c.reason.is_block());
             let Some(failed) = failure.and_then(|c| c.probed.or(c.changed)) else {
                 return now.steady;
@@ -97,23 +92,26 @@ impl Turn<'_> {
 
     pub fn obstacle(&self, secret: Option<&Key>) -> Option<Obstacle> {
         let now = self.at.now.steady;
-        match &self.track.hold {
-            Some(Hold::Secret(due, cause)) if *due > now => {
+        match &self.operation.delay {
+            Some(Delay::Secret(due, cause)) if *due > now => {
                 return Some(Obstacle::Blocked(cause.clone(), Wait::Until(*due)));
             }
-            Some(Hold::Backoff(due)) if *due > now => {
+            Some(Delay::Backoff(due)) if *due > now => {
                 return Some(Obstacle::Wait(Wait::Until(*due)));
             }
-            Some(Hold::NewDriver) => return Some(Obstacle::Wait(Wait::Driver)),
-            Some(Hold::Secret(..) | Hold::Backoff(_)) | None => {}
+            Some(Delay::NewDriver) => return Some(Obstacle::Wait(Wait::Driver)),
+            Some(Delay::Secret(..) | Delay::Backoff(_)) | None => {}
         }
         if self.at.readiness != Readiness::Ready {
             return Some(Obstacle::Wait(Wait::Driver));
         }
         let calls = self.at.calls;
-        if calls[self.kind] || (self.at.rules.serialize_calls && calls[self.kind.other()]) {
+        if calls[self.kind] || (self.at.config.serialize_calls && calls[self.kind.other()]) {
             return Some(Obstacle::Wait(Wait::Answer));
         }
-        secret.filter(|key| self.track.secret.as_ref() != Some(key)).cloned().map(Obstacle::Unread)
+        secret
+            .filter(|key| self.operation.secret.as_ref() != Some(key))
+            .cloned()
+            .map(Obstacle::Unread)
     }
 }

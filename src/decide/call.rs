@@ -156,7 +156,7 @@ impl<T> IndexMut<Kind> for PerKind<T> {
 
 /// What a failure says about the volume.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Verdict {
+pub enum FailureKind {
     /// The driver refused the request itself.
     Infeasible,
     /// The volume may have changed, but the driver has stopped working on it.
@@ -166,13 +166,13 @@ pub enum Verdict {
 }
 
 impl Failure {
-    pub fn verdict(&self, kind: Kind) -> Verdict {
+    pub fn kind(&self, kind: Kind) -> FailureKind {
         if self.origin == Origin::Local {
-            return Verdict::MaybeRunning;
+            return FailureKind::MaybeRunning;
         }
         match (self.code, kind) {
             (Code::InvalidArgument, _) | (Code::OutOfRange | Code::NotFound, Kind::Expand) => {
-                Verdict::Infeasible
+                FailureKind::Infeasible
             }
             (
                 Code::OK
@@ -182,7 +182,7 @@ impl Failure {
                 | Code::ResourceExhausted
                 | Code::Aborted,
                 _,
-            ) => Verdict::MaybeRunning,
+            ) => FailureKind::MaybeRunning,
             (Code::OutOfRange | Code::NotFound, Kind::Modify)
             | (
                 Code::Unknown
@@ -194,7 +194,7 @@ impl Failure {
                 | Code::DataLoss
                 | Code::Unauthenticated,
                 _,
-            ) => Verdict::Stopped,
+            ) => FailureKind::Stopped,
         }
     }
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use super::Name;
 use super::claim::{Key, Uid, Version};
 use super::quantity::Bytes;
+use crate::decide::Name;
 
 /// A volume of our driver, or of the in-tree plugin that it succeeds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::time::Time;
+use crate::decide::time::Time;
 
 /// A Lease's spec. Times are microseconds since 1970, and only ever tested for equality.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -56,7 +56,7 @@ impl Observer {
     /// is respected like any other: it may be another process on this host.
     pub fn observe(&mut self, record: Option<&Record>, now: Time) -> Time {
         if self.seen.as_ref() != record {
-            // The holder of a deleted Lease goes on until it notices.
+            // The holder of a deleted Lease goes on until it events.
             let held = record.or(self.seen.as_ref()).filter(|record| !record.holder.is_empty());
             self.free_at = held.map_or(now, |record| now + record.duration);
             self.seen = record.cloned();

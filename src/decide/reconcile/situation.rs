@@ -1,12 +1,12 @@
 //! All that a decision may look at, besides its own memory.
 
-use super::Name;
-use super::capability::SingleNodeModes;
-use super::claim::{Claim, Key};
-use super::outcome::{Kind, PerKind};
-use super::retry::Schedule;
-use super::time::Now;
-use super::volume::{Classes, Source, Volume};
+use crate::decide::Name;
+use crate::decide::backoff::Backoff;
+use crate::decide::call::{Kind, PerKind};
+use crate::decide::objects::access_mode::SingleNodeModes;
+use crate::decide::objects::claim::{Claim, Key};
+use crate::decide::objects::volume::{Classes, Source, Volume};
+use crate::decide::time::Now;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Situation<'a> {
@@ -20,19 +20,34 @@ pub struct Situation<'a> {
     /// The kinds of call in flight for this volume's handle, on behalf of any claim.
     pub calls: PerKind<bool>,
     pub readiness: Readiness,
-    pub rules: &'a Rules,
+    pub config: &'a Config,
     pub now: Now,
 }
 
-impl Situation<'_> {
+impl<'a> Situation<'a> {
+    /// With a driver that is ready and idle, and nothing known of pods.
+    pub fn of(
+        key: &'a Key,
+        claim: &'a Claim,
+        volume: &'a Volume,
+        classes: &'a Classes,
+        config: &'a Config,
+        now: Now,
+    ) -> Self {
+        let (usage, calls, readiness) = (Usage::Unknown, PerKind::default(), Readiness::Ready);
+        Self { key, claim, volume, classes: Some(classes), usage, calls, readiness, config, now }
+    }
+
     /// Whether this kind of change to this claim is our job.
     pub fn is_ours(&self, kind: Kind) -> bool {
         match kind {
-            Kind::Modify => self.rules.offer.modify,
+            Kind::Modify => self.config.capabilities.modify,
             Kind::Expand => {
                 let handed_over = self.volume.access.source == Source::Csi
-                    || self.claim.resizer.as_ref() == Some(&self.rules.driver);
-                self.rules.offer.expand.is_some() && self.volume.claim_uid.is_some() && handed_over
+                    || self.claim.resizer.as_ref() == Some(&self.config.driver);
+                self.config.capabilities.expand.is_some()
+                    && self.volume.claim_uid.is_some()
+                    && handed_over
             }
         }
     }
@@ -59,10 +74,10 @@ pub enum Readiness {
 
 /// The flags that decisions read, and what the driver offers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Rules {
+pub struct Config {
     pub driver: Name,
-    pub offer: Offer,
-    pub schedule: Schedule,
+    pub capabilities: Capabilities,
+    pub backoff: Backoff,
     pub quota: Quota,
     pub recovery: Recovery,
     pub annotate_fs_resize: bool,
@@ -71,7 +86,7 @@ pub struct Rules {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Offer {
+pub struct Capabilities {
     pub modify: bool,
     pub expand: Option<Expander>,
     pub single_node_modes: SingleNodeModes,

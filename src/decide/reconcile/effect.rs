@@ -3,13 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::Name;
-use super::capability::CsiMode;
-use super::claim::{Claim, Key};
-use super::outcome::Kind;
-use super::quantity::Bytes;
-use super::time::Time;
-use super::volume::Class;
+use crate::decide::Name;
+use crate::decide::call::Kind;
+use crate::decide::objects::access_mode::CsiMode;
+use crate::decide::objects::claim::{Claim, Key};
+use crate::decide::objects::quantity::Bytes;
+use crate::decide::objects::volume::Class;
+use crate::decide::time::Time;
 
 /// What one state machine does next.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -46,7 +46,7 @@ pub enum Request {
         after: Box<Claim>,
         purpose: Purpose,
         /// To be emitted once it is stored.
-        notice: Option<Notice>,
+        event: Option<Event>,
     },
     /// Conditional on the version of the volume that was decided from.
     WriteVolume(VolumeChange),
@@ -84,7 +84,7 @@ pub enum VolumeChange {
 
 /// Why a [`Request`] failed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Rejection {
+pub enum RequestError {
     /// The object is no longer at the version decided from.
     Conflict,
     /// It was not carried out, and never will be.
@@ -157,12 +157,12 @@ pub enum Reply {
 
 /// An event on the claim.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Notice {
+pub struct Event {
     pub reason: EventReason,
     pub message: Name,
 }
 
-impl Notice {
+impl Event {
     pub fn new(reason: EventReason, message: String) -> Self {
         Self { reason, message: message.into() }
     }

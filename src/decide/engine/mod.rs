@@ -1,0 +1,3 @@
+//! The decisions for all claims at once.
+
+pub mod lease;

@@ -1,0 +1,1 @@
+//! Backs up etcd, and restores it under a new API server.

@@ -1,0 +1,1 @@
+//! The sidecar as a pod on a real node.

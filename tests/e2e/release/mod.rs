@@ -1,0 +1,1 @@
+//! What is shipped: manifests, overlays and release files.

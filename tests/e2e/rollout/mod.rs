@@ -1,0 +1,1 @@
+//! `kubectl vac` on StatefulSets and fleets.
