@@ -1,5 +1,6 @@
 //! Reads the text files that users hand to `csi-lab`, however their editor saved them.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -7,8 +8,9 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 
-use super::mock::Parameters;
 use crate::decide::objects::quantity::Bytes;
+
+type Parameters = BTreeMap<String, String>;
 
 const LARGEST_FILE: u64 = 1 << 20;
 

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Code;
-use super::record::{Applied, Parameters, Request};
-use super::rule::{Method, fits};
+use super::details::RetryInfo;
+use super::record::Applied;
+use super::request::{Method, Parameters, Request};
+use super::rule::fits;
 use super::script::{Script, UnknownVolumes};
+use crate::decide::call::Code;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Volume {
@@ -23,6 +25,7 @@ pub struct Volume {
 pub(super) struct Refusal {
     pub code: Code,
     pub message: String,
+    pub retry_info: Option<RetryInfo>,
 }
 
 #[derive(Default)]
@@ -38,6 +41,7 @@ struct Stored {
     /// A merge window is known by the moment at which it closes.
     latest_window: Option<Instant>,
     counted_window: Option<Instant>,
+    changed: Option<Instant>,
 }
 
 impl Backend {
@@ -77,6 +81,15 @@ impl Backend {
         Ok(())
     }
 
+    /// The time since the volume's last change, unless the call asks only for what it has.
+    pub fn since_change(&self, request: &Request) -> Option<Duration> {
+        let Stored { volume, changed, .. } = self.volumes.get(&request.volume_id)?;
+        let is_new = |(key, value)| volume.parameters.get(key) != Some(value);
+        let differs =
+            request.required_bytes > volume.capacity || request.parameters.iter().any(is_new);
+        changed.filter(|_| differs).map(|changed| changed.elapsed())
+    }
+
     /// When the volume's open merge window closes. Opens one if there is none.
     pub fn join_window(&mut self, id: &str, length: Duration) -> Option<Instant> {
         let window = &mut self.volumes.get_mut(id)?.latest_window;
@@ -99,7 +112,7 @@ impl Backend {
 
     /// Returns the volume if this made it different.
     pub fn write(&mut self, id: &str, what: &Applied, window: Option<Instant>) -> Option<&Volume> {
-        let Stored { volume, counted_window, .. } = self.volumes.get_mut(id)?;
+        let Stored { volume, counted_window, changed, .. } = self.volumes.get_mut(id)?;
         let before = volume.clone();
         match what {
             Applied::Parameters(parameters) => volume.parameters.extend(parameters.clone()),
@@ -112,6 +125,7 @@ impl Backend {
             volume.changes += 1;
         }
         *counted_window = window;
+        *changed = Some(Instant::now());
         Some(volume)
     }
 }
@@ -138,5 +152,5 @@ fn check_parameters(parameters: &Parameters, script: &Script) -> Result<(), Refu
 }
 
 fn refuse(code: Code, message: String) -> Result<(), Refusal> {
-    Err(Refusal { code, message })
+    Err(Refusal { code, message, retry_info: None })
 }

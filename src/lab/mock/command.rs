@@ -8,7 +8,9 @@ use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 
 use super::event::Event;
-use super::{Capability, Options, Plugin, Script};
+use super::options::{Capability, Options};
+use super::plugin::Plugin;
+use super::script::Script;
 use crate::csi::Address;
 use crate::lab::input;
 use crate::signals::StopSignals;
@@ -26,6 +28,12 @@ pub(crate) struct Args {
     #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 0..)]
     #[arg(default_value = "modify,expand,create-delete")]
     capabilities: Vec<Capability>,
+    /// The node's id in NodeGetInfo [default: that call is UNIMPLEMENTED]
+    #[arg(long, value_name = "ID")]
+    node_id: Option<String>,
+    /// A topology segment in NodeGetInfo; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = input::parse_pair, requires = "node_id")]
+    topology: Vec<(String, String)>,
     /// A YAML file of answers and faults, at most 1 MiB [default: a correct driver]
     #[arg(long, value_name = "FILE")]
     script: Option<PathBuf>,
@@ -52,7 +60,12 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let (events, mut unprinted) = mpsc::unbounded_channel();
     let address = args.csi_address;
     events.send(Event::Listening { name: args.name.clone(), address: address.to_string() })?;
-    let options = Options { name: args.name, capabilities: args.capabilities };
+    let options = Options {
+        name: args.name,
+        capabilities: args.capabilities,
+        node_id: args.node_id,
+        topology: args.topology.into_iter().collect(),
+    };
     let plugin = Plugin::start_reporting(address.path(), options, script, Some(events)).await?;
     loop {
         tokio::select! {

@@ -2,17 +2,24 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::backend::{Backend, Refusal, rounded};
 use super::event::Event;
-use super::record::{Answer, Applied, Call, Request};
-use super::rule::{Method, Rule};
-use super::script::Playback;
-use super::{Code, Options, Script};
+use super::options::Options;
+use super::playback::Playback;
+use super::record::{Answer, Applied, Call};
+use super::request::{Method, Request};
+use super::rule::{Circumstances, Rule};
+use super::script::Script;
+use crate::decide::call::Code;
 use crate::redact::redact;
+
+/// How long before the deadline `at-deadline` answers, at most, so that the answer wins the race.
+const HEAD_START: Duration = Duration::from_millis(50);
 
 pub struct Driver {
     pub options: Options,
@@ -34,6 +41,8 @@ pub struct State {
 struct Working {
     sequence: Option<usize>,
     release: Option<oneshot::Sender<Code>>,
+    /// It was answered at its deadline.
+    is_answered: bool,
 }
 
 /// What was settled about a call when it arrived.
@@ -95,7 +104,18 @@ impl Driver {
         let _caller =
             Caller { driver: self, volume_id: job.request.volume_id.clone(), number: job.number };
         // As in a real backend, the work goes on when the caller gives up.
-        tokio::spawn(self.clone().work(job, released)).await.ok()?
+        let (number, request, rule) = (job.number, job.request.clone(), job.rule.clone());
+        let mut work = tokio::spawn(self.clone().work(job, released));
+        if let Some((code, deadline)) = rule.at_deadline.zip(request.deadline) {
+            tokio::select! {
+                reply = &mut work => return reply.ok()?,
+                () = sleep(deadline - HEAD_START.min(deadline / 20)) => {}
+            }
+            let refusal = scripted(code, &rule).err()?;
+            self.update(|state| state.answer(number, &request, Some(&refusal)));
+            return Some(Err(refusal));
+        }
+        work.await.ok()?
     }
 
     async fn work(
@@ -161,9 +181,12 @@ impl State {
         self.calls.extend(call);
 
         let working = self.working.entry(request.volume_id.clone()).or_default();
-        let rule = self.playback.choose(&request, working.len());
+        let since_change = self.backend.since_change(&request);
+        let volume = Circumstances { is_busy: !working.is_empty(), since_change };
+        let rule = self.playback.choose(&request, volume);
         let (release, released) = oneshot::channel();
-        working.insert(number, Working { sequence, release: rule.hang.then_some(release) });
+        let release = rule.hang.then_some(release);
+        working.insert(number, Working { sequence, release, is_answered: false });
 
         let script = &self.playback.script;
         let admitted = self.backend.admit(&request, script);
@@ -206,29 +229,40 @@ impl State {
 
     fn finish(&mut self, job: Job) -> Option<Reply> {
         let Job { number, request, rule, verdict, .. } = job;
+        if !rule.drop {
+            self.answer(number, &request, verdict.as_ref().err());
+        }
         let working = self.working.get_mut(&request.volume_id)?;
         let sequence = working.remove(&number)?.sequence;
         if working.is_empty() {
             self.working.remove(&request.volume_id);
         }
-        let refusal = verdict.as_ref().err();
-        let code = refusal.map_or(Code::OK, |refusal| refusal.code);
         if let Some(call) = sequence.map(|sequence| &mut self.calls[sequence]) {
-            let at = std::time::Instant::now();
-            call.ended = Some(at);
-            call.answer = (!rule.drop).then_some(Answer { code, at });
+            call.ended = Some(std::time::Instant::now());
             call.caller_gone |= rule.drop;
         }
         if rule.drop {
             self.emit(|| Event::Dropped { call: number });
             return None;
         }
+        Some(verdict.map(|()| self.success(&request, &rule)))
+    }
+
+    /// Records the first answer to a call that is being worked on.
+    fn answer(&mut self, number: u64, request: &Request, refusal: Option<&Refusal>) {
+        let calls = self.working.get_mut(&request.volume_id);
+        let call = calls.and_then(|calls| calls.get_mut(&number));
+        let Some(call) = call.filter(|call| !call.is_answered) else { return };
+        call.is_answered = true;
+        let code = refusal.map_or(Code::OK, |refusal| refusal.code);
+        if let Some(sequence) = call.sequence {
+            self.calls[sequence].answer = Some(Answer { code, at: std::time::Instant::now() });
+        }
         self.emit(|| Event::Answer {
             call: number,
             code: code.to_string(),
             message: redact(refusal.map_or("", |refusal| &refusal.message), &request.secrets),
         });
-        Some(verdict.map(|()| self.success(&request, &rule)))
     }
 
     fn success(&self, request: &Request, rule: &Rule) -> Success {
@@ -256,7 +290,8 @@ impl State {
 impl Drop for Caller<'_> {
     fn drop(&mut self) {
         let mut state = self.driver.state();
-        let Some(call) = state.find(&self.volume_id, self.number) else { return };
+        let call = state.find(&self.volume_id, self.number);
+        let Some(call) = call.filter(|call| !call.is_answered) else { return };
         if let Some(sequence) = call.sequence {
             state.calls[sequence].caller_gone = true;
         }
@@ -270,6 +305,8 @@ fn scripted(code: Code, rule: &Rule) -> Result<(), Refusal> {
     if code == Code::OK {
         return Ok(());
     }
-    let message = rule.message.clone().unwrap_or_else(|| "the script says so".into());
-    Err(Refusal { code, message })
+    let request_id = uuid::Builder::from_random_bytes(fastrand::u128(..).to_be_bytes()).into_uuid();
+    let message = rule.message.as_deref().unwrap_or("the script says so");
+    let message = message.replace("$REQUEST_ID", &request_id.to_string());
+    Err(Refusal { code, message, retry_info: rule.retry_info })
 }

@@ -4,8 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::record::{Parameters, Request};
-use super::rule::Method;
+use super::request::{Method, Parameters, Request};
 
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -60,7 +59,7 @@ impl fmt::Display for Event {
         match self {
             Self::Listening { name, address } => write!(f, "{name} is listening on {address}"),
             Self::Call { call, method, volume, parameters, required_bytes, secret_keys } => {
-                write!(f, "#{call} {method:?} {volume:?}")?;
+                write!(f, "#{call} {method} {volume:?}")?;
                 write_settings(f, parameters, *required_bytes)?;
                 if !secret_keys.is_empty() {
                     write!(f, " (secrets: {})", secret_keys.join(", "))?;

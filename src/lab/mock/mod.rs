@@ -5,12 +5,16 @@
 
 mod backend;
 mod command;
+mod details;
 mod driver;
 mod event;
 mod options;
+mod playback;
 mod plugin;
 mod record;
+mod request;
 mod rule;
+mod scalar;
 mod script;
 mod service;
 
@@ -18,7 +22,8 @@ pub use backend::Volume;
 pub(crate) use command::{Args, run};
 pub use options::{Capability, Options};
 pub use plugin::Plugin;
-pub use record::{Answer, Applied, Call, Parameters};
+pub use record::{Answer, Applied, Call};
+pub use request::Parameters;
 pub use script::Script;
 
 pub use crate::decide::call::{Code, Kind};

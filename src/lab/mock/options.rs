@@ -1,6 +1,12 @@
 //! What the plugin says about itself.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+use std::fmt;
+
+use clap::ValueEnum;
+
+use super::request::Parameters;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Capability {
     /// ControllerModifyVolume
     Modify,
@@ -14,16 +20,26 @@ pub enum Capability {
     CreateDelete,
 }
 
+/// As `--capabilities` spells it.
+impl fmt::Display for Capability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_possible_value().map_or(Ok(()), |value| f.write_str(value.get_name()))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Options {
     pub name: String,
     pub capabilities: Vec<Capability>,
+    /// What NodeGetInfo answers. Without one, that call is UNIMPLEMENTED.
+    pub node_id: Option<String>,
+    pub topology: Parameters,
 }
 
 impl Options {
     pub fn new(name: impl Into<String>) -> Self {
         let capabilities = vec![Capability::Modify, Capability::Expand, Capability::CreateDelete];
-        Self { name: name.into(), capabilities }
+        Self { name: name.into(), capabilities, node_id: None, topology: Parameters::new() }
     }
 
     pub(super) fn offers(&self, capability: Capability) -> bool {

@@ -11,10 +11,15 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
+use super::backend::Volume;
 use super::driver::Driver;
 use super::event::Event;
-use super::script::Playback;
-use super::{Call, Code, Options, Script, Volume, service};
+use super::options::Options;
+use super::playback::Playback;
+use super::record::Call;
+use super::script::Script;
+use super::service;
+use crate::decide::call::Code;
 
 /// Serves until it is stopped or dropped.
 pub struct Plugin {
@@ -45,7 +50,7 @@ impl Plugin {
         Ok(plugin)
     }
 
-    /// Applies to calls that arrive from now on. Call numbers, probes and chances start again.
+    /// Applies to calls that arrive from now on. Counts, times and chances start again.
     pub fn set_script(&self, script: Script) {
         let mut state = self.driver.state();
         state.backend.declare(&script);

@@ -1,27 +1,10 @@
 //! What the plugin was asked, and what came of it.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use super::rule::Method;
-use super::{Code, Kind};
-
-pub type Parameters = BTreeMap<String, String>;
-
-/// A call about a volume, whatever its method.
-#[derive(Clone)]
-pub(super) struct Request {
-    pub method: Method,
-    pub volume_id: String,
-    pub parameters: Parameters,
-    pub secrets: Parameters,
-    pub required_bytes: i64,
-    pub limit_bytes: i64,
-    pub capability: Option<String>,
-    pub deadline: Option<Duration>,
-    pub caller: Option<u32>,
-}
+use super::request::{Method, Parameters, Request};
+use crate::decide::call::{Code, Kind};
 
 /// One modify or expand call.
 #[derive(Clone)]

@@ -3,20 +3,14 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use serde::de::Error;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::Deserialize;
 
-use super::Code;
-use super::record::{Parameters, Request};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Method {
-    Modify,
-    Expand,
-    Create,
-    Delete,
-}
+use super::details::RetryInfo;
+use super::request::{Method, Parameters, Request};
+use super::scalar::{
+    call_numbers, chance, code, duration, given, rate, retry_info, size, whole_number,
+};
+use crate::decide::call::Code;
 
 /// The default takes every modify and expand call, and treats it correctly.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -32,12 +26,24 @@ pub struct Rule {
     #[serde(deserialize_with = "call_numbers")]
     call: Option<RangeInclusive<u64>>,
     #[serde(deserialize_with = "chance")]
-    chance: Option<f64>,
+    pub chance: Option<f64>,
+    #[serde(deserialize_with = "duration")]
+    from: Option<Duration>,
+    #[serde(deserialize_with = "duration", rename = "for")]
+    lasts: Option<Duration>,
+    #[serde(deserialize_with = "duration")]
+    cooldown: Option<Duration>,
+    #[serde(deserialize_with = "given")]
+    pub rate_limit: Option<RateLimit>,
 
     #[serde(deserialize_with = "code")]
     pub code: Option<Code>,
     #[serde(deserialize_with = "given")]
     pub message: Option<String>,
+    #[serde(deserialize_with = "retry_info")]
+    pub retry_info: Option<RetryInfo>,
+    #[serde(deserialize_with = "code")]
+    pub at_deadline: Option<Code>,
     #[serde(deserialize_with = "duration")]
     pub delay: Option<Duration>,
     pub hang: bool,
@@ -52,6 +58,29 @@ pub struct Rule {
     pub node_expansion_required: Option<bool>,
 }
 
+/// A token bucket.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct RateLimit {
+    #[serde(deserialize_with = "rate")]
+    pub per_second: f64,
+    #[serde(default = "one", deserialize_with = "whole_number")]
+    pub burst: u64,
+}
+
+fn one() -> u64 {
+    1
+}
+
+/// How a call finds its volume.
+#[derive(Clone, Copy)]
+pub struct Circumstances {
+    /// The plugin is working on another call for it.
+    pub is_busy: bool,
+    /// The time since its last change, if it has had one and the call asks for another.
+    pub since_change: Option<Duration>,
+}
+
 impl Rule {
     /// Whether the call is of the sort that this rule counts.
     pub fn describes(&self, request: &Request) -> bool {
@@ -63,23 +92,34 @@ impl Rule {
             })
     }
 
-    /// Whether the rule takes the `count`th such call, given how many others are being worked on.
-    pub fn takes(&self, count: u64, running: usize, dice: &mut fastrand::Rng) -> bool {
-        self.busy.is_none_or(|busy| busy == (running > 0))
+    /// Whether the conditions hold for the `count`th such call, `age` after the script's start.
+    pub fn holds(&self, count: u64, age: Duration, volume: Circumstances) -> bool {
+        let into_period = age.checked_sub(self.from.unwrap_or_default());
+        self.busy.is_none_or(|busy| busy == volume.is_busy)
             && self.call.as_ref().is_none_or(|numbers| numbers.contains(&count))
-            && self.chance.is_none_or(|chance| dice.f64() < chance)
+            && into_period.is_some_and(|time| self.lasts.is_none_or(|length| time < length))
+            && self.cooldown.is_none_or(|wait| volume.since_change.is_some_and(|time| time < wait))
     }
 
     /// Names a combination of keys in which one of them could have no effect.
     pub fn contradiction(&self) -> Option<&'static str> {
         let endings = [self.code.is_some(), self.hang, self.drop];
         let fails = self.code.is_some_and(|code| code != Code::OK);
+        let may_fail = fails || self.hang || self.at_deadline.is_some();
         let shapes_reply = self.capacity.is_some() || self.node_expansion_required.is_some();
         let may_be = |wanted| self.method.is_none_or(|method| method == wanted);
         if endings.into_iter().filter(|set| *set).count() > 1 {
             Some("a rule can have only one of code, hang and drop")
-        } else if self.message.is_some() && !fails && !self.hang {
+        } else if self.message.is_some() && !may_fail {
             Some("a message needs a code other than OK")
+        } else if self.retry_info.is_some() && !may_fail {
+            Some("retry-info needs a code other than OK")
+        } else if self.at_deadline == Some(Code::OK) {
+            Some("at-deadline needs a code other than OK")
+        } else if self.at_deadline.is_some() && self.delay.is_none() && !self.hang {
+            Some("at-deadline needs a delay or hang that outlasts the deadline")
+        } else if self.rate_limit.is_some_and(|limit| limit.burst == 0) {
+            Some("a burst is at least 1 call")
         } else if self.apply.is_some() && self.apply_only.is_some() {
             Some("a rule can have only one of apply and apply-only")
         } else if self.apply_only.is_some() && !may_be(Method::Modify) {
@@ -95,56 +135,13 @@ impl Rule {
     }
 }
 
-/// A closing `*` stands for any text.
+/// A `*` stands for any text.
 pub fn fits(pattern: &str, text: &str) -> bool {
-    pattern.strip_suffix('*').map_or(pattern == text, |start| text.starts_with(start))
-}
-
-fn scalar<'de, D: Deserializer<'de>, T>(
-    input: D,
-    parse: impl FnOnce(&str) -> Result<T, String>,
-) -> Result<Option<T>, D::Error> {
-    parse(&String::deserialize(input)?).map(Some).map_err(D::Error::custom)
-}
-
-/// A key with no value is a mistake, not a wildcard or a default.
-fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Option<T>, D::Error> {
-    T::deserialize(input).map(Some)
-}
-
-/// Takes a number in quotes too, as templates write it.
-pub fn whole_number<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
-    String::deserialize(input)?.parse().map_err(|_| D::Error::custom("expected a whole number"))
-}
-
-fn code<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Code>, D::Error> {
-    scalar(input, str::parse)
-}
-
-pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
-    scalar(input, crate::duration::parse)
-}
-
-pub fn size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<i64>, D::Error> {
-    scalar(input, crate::lab::input::parse_size)
-}
-
-fn chance<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
-    scalar(input, |text| {
-        let chance = text.parse().ok().filter(|chance| (0.0..=1.0).contains(chance));
-        chance.ok_or_else(|| "expected a chance from 0 to 1, such as 0.25".into())
-    })
-}
-
-fn call_numbers<'de, D: Deserializer<'de>>(
-    input: D,
-) -> Result<Option<RangeInclusive<u64>>, D::Error> {
-    scalar(input, |text| {
-        let (first, last) = text.split_once('-').unwrap_or((text, text));
-        let last = if last.is_empty() { Ok(u64::MAX) } else { last.trim().parse() };
-        match (first.trim().parse(), last) {
-            (Ok(first @ 1..), Ok(last)) if first <= last => Ok(first..=last),
-            _ => Err("expected call numbers such as 2, 1-3 or 4-; the first call is 1".into()),
-        }
-    })
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
+    let mut parts = middle.split('*');
+    inner
+        .and_then(|text| parts.try_fold(text, |text, part| Some(text.split_once(part)?.1)))
+        .is_some()
 }

@@ -1,15 +1,15 @@
 //! The YAML file that tells the plugin how to behave. `docs/mock.md` is its reference.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
-use super::record::{Parameters, Request};
-use super::rule::{self, Rule};
+use super::request::Parameters;
+use super::rule::Rule;
+use super::scalar;
 use crate::lab::input;
 
 /// The default is a correct driver that accepts every parameter.
@@ -17,19 +17,23 @@ use crate::lab::input;
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Script {
     version: Option<Spanned<String>>,
-    #[serde(deserialize_with = "rule::whole_number")]
-    seed: u64,
-    #[serde(deserialize_with = "rule::whole_number")]
+    #[serde(deserialize_with = "scalar::whole_number")]
+    pub(super) seed: u64,
+    #[serde(deserialize_with = "scalar::whole_number")]
     pub(super) not_ready_probes: u64,
+    #[serde(deserialize_with = "scalar::given")]
+    pub(super) controller_service: Option<bool>,
     pub(super) unknown_volumes: UnknownVolumes,
     pub(super) volumes: BTreeMap<String, StartingVolume>,
     pub(super) valid_parameters: Option<BTreeMap<String, Vec<String>>>,
-    #[serde(deserialize_with = "rule::size")]
+    #[serde(deserialize_with = "scalar::size")]
     pub(super) round_up_to: Option<i64>,
     pub(super) node_expansion_required: bool,
-    #[serde(deserialize_with = "rule::duration")]
+    #[serde(deserialize_with = "scalar::duration")]
     pub(super) merge_window: Option<Duration>,
-    rules: Option<Vec<Spanned<Rule>>>,
+    #[serde(deserialize_with = "scalar::duration")]
+    pub(super) close_idle_after: Option<Duration>,
+    pub(super) rules: Option<Vec<Spanned<Rule>>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -43,7 +47,7 @@ pub(super) enum UnknownVolumes {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct StartingVolume {
-    #[serde(deserialize_with = "rule::size")]
+    #[serde(deserialize_with = "scalar::size")]
     pub capacity: Option<i64>,
     pub parameters: Parameters,
 }
@@ -66,49 +70,5 @@ impl Script {
             }
         }
         Ok(script)
-    }
-}
-
-/// A script, and how far it has been played.
-pub(super) struct Playback {
-    pub script: Script,
-    rules: Vec<CountedRule>,
-    dice: fastrand::Rng,
-    probes: u64,
-}
-
-struct CountedRule {
-    rule: Arc<Rule>,
-    calls_by_volume: HashMap<String, u64>,
-}
-
-impl Playback {
-    pub fn new(mut script: Script) -> Self {
-        let counted = |rule: Spanned<Rule>| CountedRule {
-            rule: Arc::new(rule.value),
-            calls_by_volume: HashMap::new(),
-        };
-        let rules = script.rules.take().into_iter().flatten().map(counted).collect();
-        Self { dice: fastrand::Rng::with_seed(script.seed), script, rules, probes: 0 }
-    }
-
-    /// The first rule that takes the call. Later rules count it all the same, so that `call: 1`
-    /// and `call: 2` mean the first and the second.
-    pub fn choose(&mut self, request: &Request, running: usize) -> Arc<Rule> {
-        let mut chosen = None;
-        for counted in self.rules.iter_mut().filter(|counted| counted.rule.describes(request)) {
-            let count = counted.calls_by_volume.entry(request.volume_id.clone()).or_default();
-            *count += 1;
-            if chosen.is_none() && counted.rule.takes(*count, running, &mut self.dice) {
-                chosen = Some(counted.rule.clone());
-            }
-        }
-        chosen.unwrap_or_default()
-    }
-
-    /// Counts a probe, and says whether the plugin is ready.
-    pub fn probe(&mut self) -> bool {
-        self.probes += 1;
-        self.probes > self.script.not_ready_probes
     }
 }

@@ -6,15 +6,15 @@ use std::time::Duration;
 use hyper::server::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::UnixStream;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tonic::service::Routes;
 use tonic::{Response, Status};
 use tower::ServiceExt;
 
-use super::Capability;
+use super::backend::Refusal;
 use super::driver::{Driver, Success};
-use super::record::{Parameters, Request};
-use super::rule::Method;
+use super::options::Capability;
+use super::request::{Method, Parameters, Request};
 use crate::csi::proto::controller_server::{Controller, ControllerServer};
 use crate::csi::proto::identity_server::{Identity, IdentityServer};
 use crate::csi::proto::node_server::{Node, NodeServer};
@@ -38,15 +38,59 @@ pub async fn serve(socket: UnixStream, driver: Arc<Driver>) {
         .add_service(ControllerServer::new(service.clone()))
         .add_service(NodeServer::new(service.clone()))
         .prepare();
-    let route = hyper::service::service_fn(move |request| routes.clone().oneshot(request));
+    let open_calls = watch::Sender::new(0);
+    let route = hyper::service::service_fn(|request| {
+        let (open, reply) = (OpenCall::count_in(&open_calls), routes.clone().oneshot(request));
+        async move {
+            let _open = open;
+            reply.await
+        }
+    });
     let connection = http2::Builder::new(TokioExecutor::new())
         // Like grpc-go, bear any number of calls that hang or are given up.
         .max_concurrent_streams(None)
         .max_pending_accept_reset_streams(usize::MAX)
         .serve_connection(TokioIo::new(socket), route);
+    let mut connection = std::pin::pin!(connection);
+    let serve = async {
+        tokio::select! {
+            _ = &mut connection => return,
+            () = idle(open_calls.subscribe(), &service.driver) => {}
+        }
+        // GOAWAY, as from grpc-go's MaxConnectionIdle.
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    };
     tokio::select! {
-        _ = connection => {}
+        () = serve => {}
         () = service.hang_up.notified() => {}
+    }
+}
+
+struct OpenCall(watch::Sender<usize>);
+
+impl OpenCall {
+    fn count_in(open_calls: &watch::Sender<usize>) -> Self {
+        open_calls.send_modify(|count| *count += 1);
+        Self(open_calls.clone())
+    }
+}
+
+impl Drop for OpenCall {
+    fn drop(&mut self) {
+        self.0.send_modify(|count| *count -= 1);
+    }
+}
+
+/// Returns once there has been no call for as long as the script allows.
+async fn idle(mut open_calls: watch::Receiver<usize>, driver: &Driver) {
+    loop {
+        let is_idle = *open_calls.borrow_and_update() == 0;
+        let limit = driver.state().playback.script.close_idle_after.filter(|_| is_idle);
+        tokio::select! {
+            _ = open_calls.changed() => {}
+            () = tokio::time::sleep(limit.unwrap_or_default()), if limit.is_some() => return,
+        }
     }
 }
 
@@ -63,14 +107,20 @@ impl Service {
             self.hang_up.notify_one();
             return std::future::pending().await;
         };
-        reply.map_err(|no| Status::new(i32::from(no.code.number()).into(), no.message))
+        reply.map_err(|Refusal { code, message, retry_info }| {
+            let code = i32::from(code.number()).into();
+            match retry_info {
+                Some(retry_info) => retry_info.status(code, message),
+                None => Status::new(code, message),
+            }
+        })
     }
 
     fn require(&self, capability: Capability) -> Result<(), Status> {
         if self.driver.options.offers(capability) {
             return Ok(());
         }
-        Err(Status::unimplemented(format!("this plugin lacks the capability {capability:?}")))
+        Err(Status::unimplemented(format!("this plugin lacks the capability {capability}")))
     }
 }
 
@@ -92,9 +142,16 @@ impl Identity for Service {
         _: Incoming<GetPluginCapabilitiesRequest>,
     ) -> Outgoing<GetPluginCapabilitiesResponse> {
         use plugin_capability::{Type, VolumeExpansion, service, volume_expansion};
-        let r#type = service::Type::ControllerService.into();
-        let mut offered = vec![Type::Service(plugin_capability::Service { r#type })];
+        let mut offered = Vec::new();
+        if self.driver.state().playback.script.controller_service != Some(false) {
+            let r#type = service::Type::ControllerService.into();
+            offered.push(Type::Service(plugin_capability::Service { r#type }));
+        }
         let options = &self.driver.options;
+        if !options.topology.is_empty() {
+            let r#type = service::Type::VolumeAccessibilityConstraints.into();
+            offered.push(Type::Service(plugin_capability::Service { r#type }));
+        }
         if options.offers(Capability::Expand) || options.offers(Capability::NodeExpand) {
             let r#type = volume_expansion::Type::Online.into();
             offered.push(Type::VolumeExpansion(VolumeExpansion { r#type }));
@@ -206,6 +263,20 @@ impl Node for Service {
         let expand = Type::Rpc(Rpc { r#type: rpc::Type::ExpandVolume.into() });
         let capabilities = vec![NodeServiceCapability { r#type: Some(expand) }];
         Ok(Response::new(NodeGetCapabilitiesResponse { capabilities }))
+    }
+
+    async fn node_get_info(
+        &self,
+        _: Incoming<NodeGetInfoRequest>,
+    ) -> Outgoing<NodeGetInfoResponse> {
+        let options = &self.driver.options;
+        let node_id = options.node_id.clone();
+        let segments = options.topology.clone();
+        Ok(Response::new(NodeGetInfoResponse {
+            node_id: node_id.ok_or_else(|| Status::unimplemented("this plugin is on no node"))?,
+            max_volumes_per_node: 0,
+            accessible_topology: (!segments.is_empty()).then_some(Topology { segments }),
+        }))
     }
 }
 

@@ -1,0 +1,43 @@
+//! What the plugin is asked.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub type Parameters = BTreeMap<String, String>;
+
+/// A call about a volume, whatever its method.
+#[derive(Clone)]
+pub struct Request {
+    pub method: Method,
+    pub volume_id: String,
+    pub parameters: Parameters,
+    pub secrets: Parameters,
+    pub required_bytes: i64,
+    pub limit_bytes: i64,
+    pub capability: Option<String>,
+    pub deadline: Option<Duration>,
+    pub caller: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    Modify,
+    Expand,
+    Create,
+    Delete,
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Modify => "Modify",
+            Self::Expand => "Expand",
+            Self::Create => "Create",
+            Self::Delete => "Delete",
+        })
+    }
+}

@@ -1,0 +1,76 @@
+//! Reads the single values of a script.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use super::details::RetryInfo;
+use crate::decide::call::Code;
+
+fn scalar<'de, D: Deserializer<'de>, T>(
+    input: D,
+    parse: impl FnOnce(&str) -> Result<T, String>,
+) -> Result<Option<T>, D::Error> {
+    parse(&String::deserialize(input)?).map(Some).map_err(D::Error::custom)
+}
+
+/// A key with no value is a mistake, not a wildcard or a default.
+pub fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(input).map(Some)
+}
+
+/// Takes a number in quotes too, as templates write it.
+pub fn whole_number<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
+    String::deserialize(input)?.parse().map_err(|_| D::Error::custom("expected a whole number"))
+}
+
+pub fn code<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Code>, D::Error> {
+    scalar(input, str::parse)
+}
+
+pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
+    scalar(input, crate::duration::parse)
+}
+
+pub fn size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<i64>, D::Error> {
+    scalar(input, crate::lab::input::parse_size)
+}
+
+pub fn chance<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    scalar(input, |text| {
+        let chance = text.parse().ok().filter(|chance| (0.0..=1.0).contains(chance));
+        chance.ok_or_else(|| "expected a chance from 0 to 1, such as 0.25".into())
+    })
+}
+
+pub fn call_numbers<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<RangeInclusive<u64>>, D::Error> {
+    scalar(input, |text| {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        let last = if last.is_empty() { Ok(u64::MAX) } else { last.trim().parse() };
+        match (first.trim().parse(), last) {
+            (Ok(first @ 1..), Ok(last)) if first <= last => Ok(first..=last),
+            _ => Err("expected call numbers such as 2, 1-3 or 4-; the first call is 1".into()),
+        }
+    })
+}
+
+pub fn rate<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    let rate = String::deserialize(input)?.parse().ok().filter(|rate| (1e-6..=1e9).contains(rate));
+    rate.ok_or_else(|| D::Error::custom("expected a number of calls above 0, such as 10 or 0.5"))
+}
+
+pub fn retry_info<'de, D: Deserializer<'de>>(input: D) -> Result<Option<RetryInfo>, D::Error> {
+    scalar(input, |text| match text {
+        "malformed" => Ok(RetryInfo::Malformed),
+        "not-base64" => Ok(RetryInfo::NotBase64),
+        delay => crate::duration::parse(delay)
+            .map(RetryInfo::Delay)
+            .map_err(|mistake| format!("{mistake}, or malformed or not-base64")),
+    })
+}
