@@ -8,7 +8,6 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::error::ApiError;
 use crate::decide::objects::claim::Key;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,11 +61,20 @@ pub enum Verb {
     Create,
     Update,
     Patch,
+    Delete,
 }
 
 impl fmt::Display for Verb {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
+        f.write_str(match self {
+            Self::Get => "get",
+            Self::List => "list",
+            Self::Watch => "watch",
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Patch => "patch",
+            Self::Delete => "delete",
+        })
     }
 }
 
@@ -82,14 +90,23 @@ impl fmt::Display for Rule {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PatchType {
+    Strategic,
+    /// RFC 7386. The only one of the two that custom resources take.
+    Merge,
+}
+
 #[derive(Clone, Debug)]
 pub struct ApiRequest {
     pub rule: Rule,
     uri: String,
     accept: &'static str,
+    patch_type: PatchType,
     body: Bytes,
 }
 
+const JSON: &str = "application/json";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 impl ApiRequest {
@@ -106,7 +123,8 @@ impl ApiRequest {
             _ = write!(uri, "/{}", utf8_percent_encode(segment, ESCAPED));
         }
         let accept = "application/vnd.kubernetes.protobuf";
-        Self { rule: Rule { verb, resource }, uri, accept, body: Bytes::new() }
+        let patch_type = PatchType::Strategic;
+        Self { rule: Rule { verb, resource }, uri, accept, patch_type, body: Bytes::new() }
     }
 
     pub fn on(verb: Verb, resource: Resource, key: &Key) -> Self {
@@ -125,26 +143,35 @@ impl ApiRequest {
     }
 
     pub fn accept_json(self) -> Self {
-        Self { accept: "application/json", ..self }
+        self.accept(JSON)
     }
 
-    /// For [`Verb::Patch`], the body is a strategic merge patch.
+    pub fn accept(self, accept: &'static str) -> Self {
+        Self { accept, ..self }
+    }
+
+    pub fn patch_type(self, patch_type: PatchType) -> Self {
+        Self { patch_type, ..self }
+    }
+
+    /// For [`Verb::Patch`], the body is a strategic merge patch unless another type is named.
     pub fn json(self, body: &serde_json::Value) -> Self {
         Self { body: serde_json::to_vec(body).unwrap_or_default().into(), ..self }
     }
 
-    pub(super) fn to_http(&self) -> Result<http::Request<Body>, ApiError> {
+    pub(super) fn to_http(&self) -> http::Result<http::Request<Body>> {
         let request = http::Request::builder().uri(&self.uri).header(ACCEPT, self.accept);
+        let patch_type = match self.patch_type {
+            PatchType::Strategic => "application/strategic-merge-patch+json",
+            PatchType::Merge => "application/merge-patch+json",
+        };
         let request = match self.rule.verb {
             Verb::Get | Verb::List | Verb::Watch => request.method(Method::GET),
-            Verb::Create => request.method(Method::POST).header(CONTENT_TYPE, "application/json"),
-            Verb::Update => request.method(Method::PUT).header(CONTENT_TYPE, "application/json"),
-            Verb::Patch => request
-                .method(Method::PATCH)
-                .header(CONTENT_TYPE, "application/strategic-merge-patch+json"),
+            Verb::Create => request.method(Method::POST).header(CONTENT_TYPE, JSON),
+            Verb::Update => request.method(Method::PUT).header(CONTENT_TYPE, JSON),
+            Verb::Patch => request.method(Method::PATCH).header(CONTENT_TYPE, patch_type),
+            Verb::Delete => request.method(Method::DELETE).header(CONTENT_TYPE, JSON),
         };
-        request
-            .body(Body::from(self.body.clone()))
-            .map_err(|error| ApiError::NotSent(error.to_string()))
+        request.body(Body::from(self.body.clone()))
     }
 }

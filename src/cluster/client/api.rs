@@ -10,11 +10,11 @@ use http::{Response, StatusCode};
 use kube::client::Body;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::error::ApiError;
-use super::limiter::{Limiter, Priority, Rate};
-use super::permissions::Permissions;
-use super::request::{ApiRequest, Resource, Verb};
-use super::wire;
+use crate::cluster::error::ApiError;
+use crate::cluster::limiter::{Limiter, Priority, Rate};
+use crate::cluster::permissions::Permissions;
+use crate::cluster::request::{ApiRequest, Resource, Verb};
+use crate::cluster::wire;
 
 /// For the response's headers, and again for a body that is read whole. kube has no such limit.
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -43,6 +43,7 @@ impl Term {
 pub struct Client {
     shared: Arc<Shared>,
     priority: Priority,
+    timeout: Duration,
 }
 
 struct Shared {
@@ -62,11 +63,16 @@ impl Client {
             term: Term::default(),
             work_under_way: AtomicUsize::new(0),
         };
-        Self { shared: Arc::new(shared), priority: Priority::Work }
+        Self { shared: Arc::new(shared), priority: Priority::Work, timeout: DEADLINE }
     }
 
     pub fn with_priority(&self, priority: Priority) -> Self {
         Self { priority, ..self.clone() }
+    }
+
+    /// Zero means no limit.
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout: if timeout.is_zero() { Duration::MAX } else { timeout }, ..self }
     }
 
     pub fn permissions(&self) -> &Permissions {
@@ -140,7 +146,8 @@ impl Client {
         if verb == Verb::Patch && self.priority == Priority::Work && self.term().is_over() {
             return Err(ApiError::NotSent("this process no longer leads".into()));
         }
-        match timeout(DEADLINE, self.shared.http.send(request.to_http()?)).await {
+        let request = request.to_http().map_err(|error| ApiError::NotSent(error.to_string()))?;
+        match timeout(self.timeout, self.shared.http.send(request)).await {
             Ok(response) => response.map_err(|error| ApiError::unreachable(&error)),
             Err(_) => Err(ApiError::timed_out()),
         }
