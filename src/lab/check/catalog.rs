@@ -1,19 +1,26 @@
-//! The checks: what each expects, and what its failure would do to a claim.
+//! The checks: what each expects, and what its failure would do to a PVC.
+
+use clap::builder::PossibleValue;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Check {
+    Name,
     Capability,
     Modify,
     ModifyRepeat,
     DeadlineRepeat,
     Concurrent,
-    MissingId,
     BadKey,
     BadKeyRepeat,
     BadValue,
     BadValueRepeat,
     Expand,
     ExpandRepeat,
+    CreateWithClass,
+    NoPartialChange,
+    ClassToClass,
+    SizeAndClass,
+    MissingId,
     UnknownVolume,
     ErrorMessages,
 }
@@ -25,27 +32,62 @@ pub enum Outcome {
     Fail(String),
     /// Why the check could not be made.
     Skip(String),
+    /// Why it could not be made, where `--strict` demands it.
+    Missed(String),
+}
+
+/// Why a check ends without a pass.
+#[derive(Clone, Debug)]
+pub enum Stop {
+    Fail(String),
+    Skip(String),
+    /// The run itself went wrong, which says nothing about the contract.
+    Trouble(String),
+}
+
+pub type Step = Result<(), Stop>;
+
+pub fn skip_unless(possible: bool, reason: &str) -> Step {
+    if possible { Ok(()) } else { Err(Stop::Skip(reason.into())) }
+}
+
+impl clap::ValueEnum for Check {
+    fn value_variants<'a>() -> &'a [Self] {
+        &Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(self.name().into())
+    }
 }
 
 impl Check {
-    pub const BEFORE_DELETION: [Self; 12] = [
+    /// In the order in which they are made.
+    pub const ALL: [Self; 19] = [
+        Self::Name,
         Self::Capability,
         Self::Modify,
         Self::ModifyRepeat,
         Self::DeadlineRepeat,
         Self::Concurrent,
-        Self::MissingId,
         Self::BadKey,
         Self::BadKeyRepeat,
         Self::BadValue,
         Self::BadValueRepeat,
         Self::Expand,
         Self::ExpandRepeat,
+        Self::CreateWithClass,
+        Self::NoPartialChange,
+        Self::ClassToClass,
+        Self::SizeAndClass,
+        Self::MissingId,
+        Self::UnknownVolume,
+        Self::ErrorMessages,
     ];
-    pub const AFTER_DELETION: [Self; 2] = [Self::UnknownVolume, Self::ErrorMessages];
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::Name => "name",
             Self::Capability => "capability",
             Self::Modify => "modify",
             Self::ModifyRepeat => "modify-repeat",
@@ -58,6 +100,10 @@ impl Check {
             Self::BadValueRepeat => "bad-value-repeat",
             Self::Expand => "expand",
             Self::ExpandRepeat => "expand-repeat",
+            Self::CreateWithClass => "create-with-class",
+            Self::NoPartialChange => "no-partial-change",
+            Self::ClassToClass => "class-to-class",
+            Self::SizeAndClass => "size-and-class",
             Self::UnknownVolume => "unknown-volume",
             Self::ErrorMessages => "error-messages",
         }
@@ -65,7 +111,8 @@ impl Check {
 
     pub fn expectation(self) -> &'static str {
         match self {
-            Self::Capability => "the controller offers MODIFY_VOLUME",
+            Self::Name => "the driver's name has the form that CSI requires",
+            Self::Capability => "the sidecar finds MODIFY_VOLUME or EXPAND_VOLUME",
             Self::Modify => "valid parameters give OK",
             Self::ModifyRepeat => "the same call gives OK again",
             Self::DeadlineRepeat => "a repeat after a missed deadline ends in OK",
@@ -77,6 +124,10 @@ impl Check {
             Self::BadValueRepeat => "the same value is refused again",
             Self::Expand => "an expansion replies with at least the size asked",
             Self::ExpandRepeat => "the same expansion replies with that size again",
+            Self::CreateWithClass => "a volume can be created with a class",
+            Self::NoPartialChange => "a refused class changes nothing",
+            Self::ClassToClass => "a volume goes from one class to another",
+            Self::SizeAndClass => "a size and a class sent together both take effect",
             Self::UnknownVolume => "an unknown volume gives NOT_FOUND",
             Self::ErrorMessages => "every error has a message",
         }
@@ -84,14 +135,22 @@ impl Check {
 
     pub fn consequence(self) -> &'static str {
         match self {
-            Self::Capability => {
-                "A change of class is never applied, and the claim does not say why."
+            Self::Name => "Kubernetes or the sidecar may refuse the name, and nothing is changed.",
+            Self::Capability => "The change is never applied, and the PVC does not say why.",
+            Self::Modify | Self::ClassToClass => {
+                "The volume never gets this class. After an error, quota charges for the old class \
+                 too; after a false OK, for a class that the volume lacks."
             }
-            Self::Modify => {
-                "The claim never reaches this class, and quota charges it for the old class too."
+            Self::CreateWithClass => {
+                "A PVC that is created with a class stays Pending, or shows a class that its \
+                 volume lacks."
             }
+            Self::NoPartialChange => {
+                "Its user goes back to the old class, and the volume keeps part of the refused one."
+            }
+            Self::SizeAndClass => "An edit of both size and class gets one of them, or neither.",
             Self::ModifyRepeat => {
-                "After a restart or a lost answer the sidecar repeats the call, and a claim whose \
+                "After a restart or a lost answer the sidecar repeats the call, and a PVC whose \
                  volume has changed never settles."
             }
             Self::DeadlineRepeat => {
@@ -103,27 +162,27 @@ impl Check {
                  class can overtake the call that is still running."
             }
             Self::MissingId => {
-                "A malformed request is retried for ever, or its claim settles with no volume \
+                "A malformed request is retried for ever, or its PVC settles with no volume \
                  changed."
             }
             Self::BadKey | Self::BadValue => {
-                "On OK, the claim settles and is charged for a class that its volume lacks. On \
+                "On OK, the PVC settles and is charged for a class that its volume lacks. On \
                  any other code, it is retried for ever and never shown as Infeasible."
             }
             Self::BadKeyRepeat | Self::BadValueRepeat => {
-                "The sidecar retries Infeasible claims, so this one later settles at a class that \
+                "The sidecar retries Infeasible PVCs, so this one later settles at a class that \
                  was refused, or falls back to InProgress."
             }
-            Self::Expand => "The claim keeps its old size, shows an error and is retried.",
+            Self::Expand => "The PVC keeps its old size, or shows one that its volume lacks.",
             Self::ExpandRepeat => {
-                "After a restart or a lost answer the sidecar repeats the call, and a claim whose \
+                "After a restart or a lost answer the sidecar repeats the call, and a PVC whose \
                  volume has grown never shows its new size."
             }
             Self::UnknownVolume => {
-                "A claim whose volume is gone settles as if it had changed, or shows a cause that \
+                "A PVC whose volume is gone settles as if it had changed, or shows a cause that \
                  misleads its admin."
             }
-            Self::ErrorMessages => "The claim's condition and events give a code and no cause.",
+            Self::ErrorMessages => "The PVC's condition and events give a code and no cause.",
         }
     }
 }

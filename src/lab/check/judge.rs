@@ -4,206 +4,276 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 
-use super::catalog::{Check, Outcome};
-use super::subject::{Subject, may_be_running};
-use crate::csi::proto::ControllerModifyVolumeRequest;
-use crate::csi::proto::controller_service_capability::rpc::Type as Offer;
+use super::answers::{
+    code_of, cooldown, expect, got, has_grown, is_unfinished, may_be_cooldown, may_be_running,
+};
+use super::catalog::{Check, Step, Stop, skip_unless};
+use super::identity::Identity;
+use super::plan::Plan;
+use super::subject::Subject;
+use super::verify::verify;
+use crate::csi::proto::{ControllerExpandVolumeResponse, ControllerModifyVolumeRequest};
 use crate::decide::call::{Code, Failure, Origin};
+use crate::lab::mock::Parameters;
 
 const UNKNOWN_KEY: &str = "csi-lab-no-such-key";
 const MADE_UP_ID: &str = "csi-lab-no-such-volume";
 const CALLS_AT_ONCE: usize = 4;
+/// A shorter deadline would be over before the call is sent.
+const SHORTEST_DEADLINE: Duration = Duration::from_millis(1);
 
 pub struct Judge<'a> {
     subject: &'a Subject,
-    offers: &'a [Offer],
-    target: Target,
-    passed: Vec<Check>,
-    /// The least time in which the driver has accepted the valid class.
-    quickest: Duration,
+    identity: &'a Identity,
+    pub plan: Plan<'a>,
+    /// The volume of the current check.
+    pub target: Target,
+    /// The id of the first volume that the driver has deleted.
+    pub deleted: Option<String>,
+    /// How long the driver took to change a volume, and to accept the same call again.
+    change_time: Duration,
+    repeat_time: Duration,
+    /// Refusals that were tried before their turn.
+    early: Vec<(Check, Step)>,
 }
 
-/// The volume that the checks work on.
 #[derive(Default)]
 pub struct Target {
     pub id: String,
+    /// 0 if it is not known.
+    pub bytes: i64,
     pub expand_to: Option<i64>,
 }
 
-/// A check ends early with the outcome that is not a pass.
-type Step = Result<(), Outcome>;
-
 impl<'a> Judge<'a> {
-    pub fn new(subject: &'a Subject, offers: &'a [Offer], target: Target) -> Self {
-        Self { subject, offers, target, passed: Vec::new(), quickest: subject.args.timeout }
+    pub fn new(subject: &'a Subject, identity: &'a Identity) -> Self {
+        let plan = Plan::new(&subject.args, identity);
+        let (target, deleted, change_time, repeat_time, early) = Default::default();
+        Self { subject, identity, plan, target, deleted, change_time, repeat_time, early }
     }
 
-    /// `deleted` is the id of a volume that the driver has just deleted.
-    pub async fn make(&mut self, check: Check, deleted: Option<&str>) -> Outcome {
-        let made = async {
-            self.prerequisites(check)?;
-            match check {
-                Check::Capability => self.capability(),
-                Check::Modify | Check::ModifyRepeat => self.modify().await,
-                Check::DeadlineRepeat => self.deadline_repeat().await,
-                Check::Concurrent => self.concurrent().await,
-                Check::MissingId => self.missing_id().await,
-                Check::BadKey | Check::BadKeyRepeat => self.refuses(UNKNOWN_KEY, "1").await,
-                Check::BadValue => self.bad_values().await,
-                Check::BadValueRepeat => self.bad_values_twice().await,
-                Check::Expand | Check::ExpandRepeat => self.expand().await,
-                Check::UnknownVolume => self.unknown_volume(deleted).await,
-                Check::ErrorMessages => self.error_messages(),
-            }
-        };
-        made.await.err().unwrap_or_else(|| {
-            self.passed.push(check);
-            Outcome::Pass
-        })
-    }
-
-    fn prerequisites(&self, check: Check) -> Step {
-        let args = &self.subject.args;
-        let after = |earlier: Check| {
-            let reason = format!("{} did not pass", earlier.name());
-            skip_unless(self.passed.contains(&earlier), &reason)
-        };
-        let modifies = || after(Check::Capability);
-        let has_valid = || skip_unless(!args.valid.is_empty(), "no --valid parameter was given");
-        let has_invalid =
-            || skip_unless(!args.invalid.is_empty(), "no --invalid parameter was given");
+    pub async fn make(&mut self, check: Check) -> Step {
+        let valid = self.subject.args.valid_class();
         match check {
-            Check::Capability | Check::ErrorMessages => Ok(()),
-            Check::MissingId | Check::BadKey | Check::UnknownVolume => modifies(),
-            Check::Modify => modifies().and(has_valid()),
-            Check::ModifyRepeat => after(Check::Modify),
-            Check::DeadlineRepeat | Check::Concurrent => after(Check::ModifyRepeat),
-            Check::BadKeyRepeat => after(Check::BadKey),
-            Check::BadValue => modifies().and(has_invalid()),
-            Check::BadValueRepeat => after(Check::BadValue),
-            Check::Expand => skip_unless(
-                self.offers.contains(&Offer::ExpandVolume),
-                "the controller does not offer EXPAND_VOLUME",
-            ),
-            Check::ExpandRepeat => after(Check::Expand),
+            Check::Name => self.identity.judge_name()?,
+            Check::Capability => self.identity.judge_capabilities()?,
+            Check::Modify => {
+                self.try_refusals_early().await;
+                self.change_time = self.modify().await?;
+            }
+            Check::ModifyRepeat => self.repeat_time = self.modify().await?,
+            Check::DeadlineRepeat => self.deadline_repeat().await?,
+            Check::Concurrent => self.concurrent().await?,
+            Check::BadKey | Check::BadKeyRepeat | Check::BadValue | Check::BadValueRepeat => {
+                match self.early.iter().find(|(tried, _)| *tried == check) {
+                    Some((_, step)) => step.clone()?,
+                    None => self.refusal(check).await?,
+                }
+                self.has_accepted_the_rest()?;
+            }
+            Check::Expand => self.expand().await?,
+            Check::ExpandRepeat => self.expand_repeat().await?,
+            Check::CreateWithClass => self.verify(&valid, 0).await?,
+            Check::NoPartialChange => self.no_partial_change().await?,
+            Check::ClassToClass => self.class_to_class().await?,
+            Check::SizeAndClass => self.size_and_class().await?,
+            Check::MissingId => self.missing_id().await?,
+            Check::UnknownVolume => self.unknown_volume().await?,
+            Check::ErrorMessages => self.error_messages()?,
         }
-    }
-
-    fn capability(&self) -> Step {
-        if self.offers.contains(&Offer::ModifyVolume) {
-            return Ok(());
-        }
-        Err(Outcome::Fail("ControllerGetCapabilities does not list it".into()))
-    }
-
-    async fn modify(&mut self) -> Step {
-        let start = Instant::now();
-        expect(Code::OK, &self.subject.settle(self.valid_call(&self.target.id)).await)?;
-        self.quickest = self.quickest.min(start.elapsed());
+        self.plan.note_pass(check);
         Ok(())
     }
 
+    async fn modify(&self) -> Result<Duration, Stop> {
+        let start = Instant::now();
+        expect(Code::OK, &self.subject.settle(self.valid_call()).await)?;
+        let time = start.elapsed();
+        self.verify(&self.subject.args.valid_class(), 0).await?;
+        Ok(time)
+    }
+
+    /// The first round cuts a real change short. The others cover a time that was measured too
+    /// long. A driver that is too quick to miss any of the deadlines has nothing to get wrong.
     async fn deadline_repeat(&self) -> Step {
-        let call = self.valid_call(&self.target.id);
-        // Long enough for the call to arrive, and too short for it to end.
-        for divisor in [2, 4, 16, 64] {
-            match self.subject.call(call.clone(), self.quickest / divisor).await {
-                Ok(_) => {}
-                Err(failure) if may_be_running(&failure) => {
-                    return expect(Code::OK, &self.subject.settle(call).await);
-                }
-                Err(failure) => return Err(got(&failure)),
-            }
+        let quickest = self.change_time.min(self.repeat_time);
+        for deadline in [self.change_time / 2, quickest / 2, quickest / 8] {
+            let deadline = deadline.min(self.subject.args.timeout).max(SHORTEST_DEADLINE);
+            self.subject.abandon(self.valid_call(), deadline).await;
+            expect(Code::OK, &self.subject.settle(self.valid_call()).await)?;
         }
-        Err(Outcome::Skip("the driver answers too quickly to miss a deadline".into()))
+        self.verify(&self.subject.args.valid_class(), 0).await
     }
 
     async fn concurrent(&self) -> Step {
-        let call = self.valid_call(&self.target.id);
-        let send = |_| self.subject.call(call.clone(), self.subject.args.timeout);
+        let send = |_| self.subject.call(self.valid_call(), self.subject.args.timeout);
         let replies = join_all((0..CALLS_AT_ONCE).map(send)).await;
         let is_harmless = |failure: &Failure| match failure.origin {
             Origin::Driver => may_be_running(failure),
             Origin::Local => failure.code == Code::DeadlineExceeded,
         };
-        let mut failures = replies.into_iter().filter_map(Result::err);
-        match failures.find(|failure| !is_harmless(failure)) {
+        match replies.into_iter().filter_map(Result::err).find(|failure| !is_harmless(failure)) {
             Some(failure) => Err(got(&failure)),
-            None => expect(Code::OK, &self.subject.settle(call).await),
+            None => self.modify().await.map(drop),
         }
     }
 
-    async fn missing_id(&self) -> Step {
-        expect(Code::InvalidArgument, &self.subject.settle(self.valid_call("")).await)
+    /// Once a `--volume-id` has been changed, a cooldown can be the answer to any request for it.
+    async fn try_refusals_early(&mut self) {
+        for check in [Check::BadKey, Check::BadKeyRepeat, Check::BadValue, Check::BadValueRepeat] {
+            if self.subject.args.volume_id.is_some() && self.plan.left_out_by(check).is_none() {
+                let step = self.refusal(check).await;
+                self.early.push((check, step));
+            }
+        }
     }
 
-    async fn bad_values(&self) -> Step {
-        for (key, value) in &self.subject.args.invalid {
-            self.refuses(key, value).await?;
+    async fn refusal(&self, check: Check) -> Step {
+        let args = &self.subject.args;
+        if matches!(check, Check::BadKey | Check::BadKeyRepeat) {
+            return self.refuses(args.valid_class(), UNKNOWN_KEY, "1").await;
+        }
+        // A driver may remember only its latest request, so each repeat follows its own twin.
+        let times = if check == Check::BadValueRepeat { 2 } else { 1 };
+        for (key, value) in &args.invalid {
+            for _ in 0..times {
+                self.refuses(args.valid_class(), key, value).await?;
+            }
         }
         Ok(())
     }
 
-    /// A driver may remember only its latest request, so each repeat follows its own twin.
-    async fn bad_values_twice(&self) -> Step {
-        for (key, value) in &self.subject.args.invalid {
-            self.refuses(key, value).await?;
-            self.refuses(key, value).await?;
-        }
-        Ok(())
-    }
-
-    /// Sends the valid class with one mistake in it, which is how mistakes reach a driver.
-    async fn refuses(&self, key: &str, value: &str) -> Step {
-        let mut call = self.valid_call(&self.target.id);
-        call.mutable_parameters.insert(key.into(), value.into());
-        match expect(Code::InvalidArgument, &self.subject.settle(call).await) {
-            Err(Outcome::Fail(what)) => Err(Outcome::Fail(format!("for {key}={value}, {what}"))),
+    /// Sends a class with one mistake in it, which is how mistakes reach a driver.
+    async fn refuses(&self, mut class: Parameters, key: &str, value: &str) -> Step {
+        class.insert(key.into(), value.into());
+        let reply = self.subject.settle(self.subject.modification(&self.target.id, class)).await;
+        match expect(Code::InvalidArgument, &reply) {
+            Err(Stop::Fail(what)) => Err(Stop::Fail(format!("for {key}={value}, {what}"))),
             step => step,
         }
     }
 
-    async fn expand(&self) -> Step {
-        let Some(asked) = self.target.expand_to else {
-            return skip_unless(false, "a --volume-id is expanded only with --expand-to");
-        };
-        match self.subject.settle(self.subject.expansion(&self.target.id, asked)).await {
-            Ok(reply) if reply.capacity_bytes >= asked => Ok(()),
-            Ok(reply) => {
-                Err(Outcome::Fail(format!("asked for {asked} bytes, got {}", reply.capacity_bytes)))
-            }
-            // A driver may refuse to expand a volume that is in use, and only a given one can be.
-            Err(failure)
-                if failure.code == Code::FailedPrecondition
-                    && self.subject.args.volume_id.is_some() =>
-            {
-                Err(Outcome::Skip(format!("the volume is in use: {}", failure.message)))
-            }
-            Err(failure) => Err(got(&failure)),
+    /// A refusal shows nothing unless the driver takes the same request without the mistake.
+    fn has_accepted_the_rest(&self) -> Step {
+        let control = if self.plan.sends_classes() { Check::Modify } else { Check::Expand };
+        let reason =
+            format!("the refusal may have another cause, as {} did not pass", control.name());
+        skip_unless(self.plan.has_passed(control), &reason)
+    }
+
+    /// Expects OK. But all checks share a `--volume-id`, whose backend may allow no second change
+    /// yet, and CSI has no code for that.
+    fn ok_unless_cooling_down<T>(&self, reply: &Result<T, Failure>) -> Step {
+        let has_changed =
+            self.subject.args.volume_id.is_some() && self.plan.has_passed(Check::Modify);
+        match reply {
+            Err(failure) if has_changed && may_be_cooldown(failure) => Err(cooldown(failure)),
+            _ => expect(Code::OK, reply),
         }
     }
 
-    async fn unknown_volume(&self, deleted: Option<&str>) -> Step {
-        let given = self.subject.args.unknown_volume_id.as_deref();
-        let call = self.valid_call(given.or(deleted).unwrap_or(MADE_UP_ID));
-        let reply = if given.is_none() && deleted.is_some() {
-            // A backend can take a while to forget a volume.
-            let is_known = |code| code != Code::NotFound && code != Code::InvalidArgument;
-            self.subject.repeat(call, |reply| is_known(code_of(reply))).await
-        } else {
-            self.subject.settle(call).await
+    async fn expand(&self) -> Step {
+        let asked = self.new_size()?;
+        let reply = self.expansion(asked).await;
+        let is_given = self.subject.args.volume_id.is_some();
+        let excuse = match code_of(&reply) {
+            Code::OutOfRange => Some("the driver does not offer this size; give --expand-to"),
+            Code::FailedPrecondition if is_given => Some("the volume may be in use"),
+            _ => None,
         };
-        if code_of(&reply) == Code::InvalidArgument {
-            skip_unless(
-                given.or(deleted).is_some(),
-                "the driver may find a made-up id malformed; give --unknown-volume-id",
-            )?;
-            skip_unless(
-                self.passed.contains(&Check::Modify),
-                "the driver may have refused the parameters, since modify did not pass",
-            )?;
+        if let (Some(excuse), Err(failure)) = (excuse, &reply) {
+            return Err(Stop::Skip(format!("{excuse} ({failure})")));
+        }
+        self.ok_unless_cooling_down(&reply)?;
+        has_grown(asked, &reply)?;
+        self.verify(&Parameters::new(), asked).await
+    }
+
+    async fn expand_repeat(&self) -> Step {
+        let asked = self.new_size()?;
+        has_grown(asked, &self.expansion(asked).await)
+    }
+
+    async fn no_partial_change(&self) -> Step {
+        let args = &self.subject.args;
+        let second = args.second_class();
+        let values = args.invalid.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        for (key, value) in values.chain([(UNKNOWN_KEY, "1")]) {
+            // A wrong answer is the verdict of `bad-key` or `bad-value`.
+            let is_refused = self.refuses(second.clone(), key, value).await.is_ok();
+            skip_unless(is_refused, &format!("{key}={value} did not get INVALID_ARGUMENT"))?;
+        }
+        self.verify(&args.valid_class(), 0).await
+    }
+
+    async fn class_to_class(&self) -> Step {
+        let args = &self.subject.args;
+        let call = self.subject.modification(&self.target.id, args.second_class());
+        self.ok_unless_cooling_down(&self.subject.settle(call).await)?;
+        // CSI says that a key which the new class leaves out keeps its value.
+        let mut expected = args.valid_class();
+        expected.extend(args.second_class());
+        self.verify(&expected, 0).await
+    }
+
+    /// As the sidecar does, sends both at once, and then repeats the one that failed.
+    async fn size_and_class(&self) -> Step {
+        let asked = self.new_size()?;
+        let (mut class, mut size) =
+            tokio::join!(self.subject.settle(self.valid_call()), self.expansion(asked));
+        match (class.is_ok(), size.is_ok()) {
+            (false, true) => class = self.subject.settle(self.valid_call()).await,
+            (true, false) => size = self.expansion(asked).await,
+            (true, true) | (false, false) => {}
+        }
+        if let (Ok(_), Err(failure)) | (Err(failure), Ok(_)) =
+            (class.as_ref().map(drop), size.as_ref().map(drop))
+            && may_be_cooldown(failure)
+        {
+            return Err(cooldown(failure));
+        }
+        expect(Code::OK, &class)?;
+        has_grown(asked, &size)?;
+        self.verify(&self.subject.args.valid_class(), asked).await
+    }
+
+    async fn missing_id(&self) -> Step {
+        expect(Code::InvalidArgument, &self.change("", is_unfinished).await)?;
+        self.has_accepted_the_rest()
+    }
+
+    async fn unknown_volume(&self) -> Step {
+        let (given, deleted) = (&self.subject.args.unknown_volume_id, &self.deleted);
+        let real_id = given.as_deref().or(deleted.as_deref());
+        // A backend can take a while to forget a volume.
+        let may_linger = given.is_none() && deleted.is_some();
+        let goes_on = |reply: &Result<(), Failure>| match code_of(reply) {
+            Code::NotFound | Code::InvalidArgument | Code::OutOfRange => false,
+            _ => may_linger || is_unfinished(reply),
+        };
+        let reply = self.change(real_id.unwrap_or(MADE_UP_ID), goes_on).await;
+        if matches!(code_of(&reply), Code::InvalidArgument | Code::OutOfRange) {
+            let reason = "the driver may find a made-up id malformed; give --unknown-volume-id";
+            skip_unless(real_id.is_some(), reason)?;
+            self.has_accepted_the_rest()?;
         }
         expect(Code::NotFound, &reply)
+    }
+
+    /// Sends the valid class for `id`, or a size if the driver takes no classes.
+    async fn change(
+        &self,
+        id: &str,
+        goes_on: impl Fn(&Result<(), Failure>) -> bool,
+    ) -> Result<(), Failure> {
+        let Self { subject, target, .. } = self;
+        if self.plan.sends_classes() {
+            let call = subject.modification(id, subject.args.valid_class());
+            subject.repeat(call, |reply| goes_on(&reply.clone().map(drop))).await.map(drop)
+        } else {
+            let call = subject.expansion(id, target.expand_to.unwrap_or(subject.args.size));
+            subject.repeat(call, |reply| goes_on(&reply.clone().map(drop))).await.map(drop)
+        }
     }
 
     fn error_messages(&self) -> Step {
@@ -213,38 +283,26 @@ impl<'a> Judge<'a> {
             return Ok(());
         }
         let codes: Vec<_> = errors.without_message.iter().map(Code::to_string).collect();
-        Err(Outcome::Fail(format!("got {} with no message", codes.join(", "))))
+        Err(Stop::Fail(format!("got {} with no message", codes.join(", "))))
     }
 
-    fn valid_call(&self, id: &str) -> ControllerModifyVolumeRequest {
-        self.subject.modification(id, self.subject.args.valid_class())
+    fn new_size(&self) -> Result<i64, Stop> {
+        let Target { bytes, expand_to, .. } = self.target;
+        let reason = "a --volume-id is expanded only with --expand-to";
+        let asked = expand_to.ok_or_else(|| Stop::Skip(reason.into()))?;
+        let reason = format!("the new volume already has {bytes} bytes; give a larger --expand-to");
+        skip_unless(asked > bytes, &reason).map(|()| asked)
     }
-}
 
-fn skip_unless(possible: bool, reason: &str) -> Step {
-    if possible { Ok(()) } else { Err(Outcome::Skip(reason.into())) }
-}
-
-/// A code that our own transport made up is not the driver's answer.
-fn code_of<T>(reply: &Result<T, Failure>) -> Code {
-    match reply {
-        Ok(_) => Code::OK,
-        Err(failure) if failure.origin == Origin::Driver => failure.code,
-        Err(_) => Code::Unavailable,
+    async fn expansion(&self, bytes: i64) -> Result<ControllerExpandVolumeResponse, Failure> {
+        self.subject.settle(self.subject.expansion(&self.target.id, bytes)).await
     }
-}
 
-fn expect<T>(wanted: Code, reply: &Result<T, Failure>) -> Step {
-    match reply {
-        _ if code_of(reply) == wanted => Ok(()),
-        Ok(_) => Err(Outcome::Fail("got OK".into())),
-        Err(failure) => Err(got(failure)),
+    fn valid_call(&self) -> ControllerModifyVolumeRequest {
+        self.subject.modification(&self.target.id, self.subject.args.valid_class())
     }
-}
 
-fn got(failure: &Failure) -> Outcome {
-    Outcome::Fail(match failure.origin {
-        Origin::Driver => format!("got {failure}"),
-        Origin::Local => failure.message.to_string(),
-    })
+    async fn verify(&self, parameters: &Parameters, bytes: i64) -> Step {
+        verify(self.subject, &self.target.id, parameters, bytes).await
+    }
 }

@@ -1,14 +1,19 @@
 //! `csi-lab check`: does a driver keep the contract that claims and quota depend on?
 //!
-//! `catalog` names the checks, `judge` makes each one, `session` runs them around the life of a
-//! volume, `subject` talks to the driver, and `report` prints.
+//! `catalog` names the checks and `plan` says which can be made, and on which volume. `judge` makes
+//! each one, `session` runs them around the lives of their volumes, and `report` prints. `subject`
+//! talks to the driver, `identity` reads what it says of itself, and `verify` asks the backend.
 
+mod answers;
 mod args;
 mod catalog;
+mod identity;
 mod judge;
+mod plan;
 mod report;
 mod session;
 mod subject;
+mod verify;
 
 pub(crate) use args::Args;
 pub(crate) use session::run;

@@ -5,16 +5,12 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
+use super::args::Format;
 use super::catalog::{Check, Outcome};
-use super::subject::Identity;
+use super::identity::Identity;
 use crate::text::printable;
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-    Junit,
-}
+const MISSED: &str = "Nothing is known. Make this check possible, or name it in --skip.";
 
 pub struct Report {
     format: Format,
@@ -24,6 +20,8 @@ pub struct Report {
     results: Vec<(Check, Outcome)>,
     /// What kept the run itself from going as planned.
     troubles: Vec<String>,
+    /// What a reader could wrongly take the results to show.
+    notes: Vec<String>,
 }
 
 #[derive(Default, serde::Serialize)]
@@ -40,7 +38,8 @@ impl Report {
             let on = if volume.is_empty() { String::new() } else { format!(" on volume {volume}") };
             print(&format!("Checking {}{on}\n", format!("{driver} {version}").trim_end()));
         }
-        Self { format, driver, version, volume, results: Vec::new(), troubles: Vec::new() }
+        let (results, troubles, notes) = Default::default();
+        Self { format, driver, version, volume, results, troubles, notes }
     }
 
     /// Text is printed at once, because a real backend can take minutes.
@@ -57,10 +56,18 @@ impl Report {
         }
     }
 
-    pub fn finish(self) -> ExitCode {
+    pub fn has_trouble(&self) -> bool {
+        !self.troubles.is_empty()
+    }
+
+    pub fn finish(mut self, notes: Vec<String>) -> ExitCode {
+        self.notes = notes;
         let summary @ Summary { passed, failed, skipped } = self.summary();
         print(&match self.format {
-            Format::Text => format!("\n{passed} passed, {failed} failed, {skipped} skipped"),
+            Format::Text => {
+                let notes: String = self.notes.iter().map(|note| format!("\n{note}")).collect();
+                format!("\n{passed} passed, {failed} failed, {skipped} skipped{notes}")
+            }
             Format::Json => self.json(&summary),
             Format::Junit => self.junit(&summary),
         });
@@ -79,7 +86,7 @@ impl Report {
         for (_, outcome) in &self.results {
             *match outcome {
                 Outcome::Pass => &mut summary.passed,
-                Outcome::Fail(_) => &mut summary.failed,
+                Outcome::Fail(_) | Outcome::Missed(_) => &mut summary.failed,
                 Outcome::Skip(_) => &mut summary.skipped,
             } += 1;
         }
@@ -91,6 +98,7 @@ impl Report {
             let (result, detail, consequence) = match outcome {
                 Outcome::Pass => ("pass", None, None),
                 Outcome::Fail(what) => ("fail", Some(what), Some(check.consequence())),
+                Outcome::Missed(why) => ("fail", Some(why), Some(MISSED)),
                 Outcome::Skip(why) => ("skip", Some(why), None),
             };
             json!({
@@ -108,6 +116,7 @@ impl Report {
             "checks": self.results.iter().map(entry).collect::<Vec<_>>(),
             "summary": summary,
             "errors": self.troubles,
+            "notes": self.notes,
         });
         format!("{report:#}")
     }
@@ -124,6 +133,9 @@ impl Report {
                     let consequence = xml(check.consequence());
                     format!("<failure message=\"{}\">{consequence}</failure>", xml(what))
                 }
+                Outcome::Missed(why) => {
+                    format!("<failure message=\"{}\">{MISSED}</failure>", xml(why))
+                }
                 Outcome::Skip(why) => format!("<skipped message=\"{}\"/>", xml(why)),
             };
             case(check.name(), body)
@@ -131,24 +143,27 @@ impl Report {
         let error =
             |trouble: &String| case("run", format!("<error message=\"{}\"/>", xml(trouble)));
         let cases: String = checks.chain(self.troubles.iter().map(error)).collect();
+        let notes = xml(&self.notes.join(" "));
         let errors = self.troubles.len();
         let tests = self.results.len() + errors;
         format!(
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  \
              <testsuite name=\"csi-lab check\" tests=\"{tests}\" failures=\"{failed}\" \
-             errors=\"{errors}\" skipped=\"{skipped}\">\n{cases}  </testsuite>\n</testsuites>"
+             errors=\"{errors}\" skipped=\"{skipped}\">\n{cases}    \
+             <system-out>{notes}</system-out>\n  </testsuite>\n</testsuites>"
         )
     }
 }
 
 fn text(check: Check, outcome: &Outcome) -> String {
     let line =
-        |mark: &str, rest: &str| format!("{mark}  {:<16}  {}", check.name(), printable(rest));
+        |mark: &str, rest: &str| format!("{mark}  {:<17}  {}", check.name(), printable(rest));
     match outcome {
         Outcome::Pass => line("pass", check.expectation()),
         Outcome::Skip(why) => line("skip", why),
+        Outcome::Missed(why) => line("FAIL", &format!("not checked, under --strict: {why}")),
         Outcome::Fail(what) => format!(
-            "{}\n      Expected: {}\n      On a claim: {}",
+            "{}\n      Expected: {}\n      On a PVC: {}",
             line("FAIL", what),
             check.expectation(),
             check.consequence()

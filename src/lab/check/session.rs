@@ -1,17 +1,21 @@
-//! Runs the checks around the life of one volume.
+//! Runs the checks around the lives of their volumes, of which one exists at a time.
 
 use std::io;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use tokio::sync::watch;
 
-use super::Args;
-use super::catalog::{Check, Outcome};
+use super::answers::{got, may_be_running};
+use super::args::Args;
+use super::catalog::{Check, Outcome, Step, Stop, skip_unless};
+use super::identity::Identity;
 use super::judge::{Judge, Target};
+use super::plan::Group;
 use super::report::Report;
-use super::subject::{Identity, Subject, may_be_running};
+use super::subject::Subject;
 use crate::csi::proto::controller_service_capability::rpc::Type as Offer;
+use crate::lab::mock::Parameters;
 use crate::signals::StopSignals;
 
 const GIB: i64 = 1 << 30;
@@ -20,14 +24,22 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let subject = Subject::new(args)?;
     let signals = Signals::listen()?;
     let identity = tokio::select! {
-        identity = subject.identify() => identity?,
+        identity = Identity::read(&subject) => identity?,
         () = signals.reach(1) => bail!("interrupted"),
     };
     let name = format!("csi-lab-check-{:016x}", fastrand::u64(..));
-    let session = Session { subject: &subject, identity: &identity, signals: &signals };
+    let session = Session {
+        subject: &subject,
+        identity: &identity,
+        signals: &signals,
+        judge: Judge::new(&subject, &identity),
+        name: &name,
+        created: 0,
+        volume: Own::Absent,
+    };
     tokio::select! {
-        code = session.run(&name) => code,
-        () = signals.reach(2) => bail!("interrupted twice; a volume named {name} may be left"),
+        code = session.run() => code,
+        () = signals.reach(2) => bail!("interrupted twice; a volume named {name}* may be left"),
     }
 }
 
@@ -35,87 +47,156 @@ struct Session<'a> {
     subject: &'a Subject,
     identity: &'a Identity,
     signals: &'a Signals,
+    judge: Judge<'a>,
+    /// The first volume's name. The others add a number to it.
+    name: &'a str,
+    created: u32,
+    volume: Own,
+}
+
+/// The state of the volume that the check has made for itself.
+#[derive(Clone, Copy, PartialEq)]
+enum Own {
+    Absent,
+    Unused,
+    UsedBy(Group),
+    /// It could not be deleted, so no more are made.
+    LeftBehind,
 }
 
 impl Session<'_> {
-    /// The first signal ends the checks, but neither the creation nor the deletion of the volume.
-    async fn run(&self, name: &str) -> Result<ExitCode> {
+    /// The first signal ends the checks, but neither the creation nor the deletion of a volume.
+    async fn run(mut self) -> Result<ExitCode> {
+        self.choose_first_volume().await?;
+        let Self { subject, identity, .. } = self;
+        let first = subject.shown(&self.judge.target.id);
+        let mut report = Report::begin(subject.args.output, identity, first);
+        for check in self.judge.plan.checks() {
+            if self.is_done_with_volume(check) {
+                self.delete(&mut report).await;
+            }
+            let step = self.make(check).await;
+            let is_demanded = subject.args.strict && self.judge.plan.left_out_by(check).is_none();
+            let outcome = match step {
+                Ok(()) => Outcome::Pass,
+                Err(Stop::Fail(what)) => Outcome::Fail(what),
+                Err(Stop::Skip(why)) if is_demanded && !report.has_trouble() => {
+                    Outcome::Missed(why)
+                }
+                Err(Stop::Skip(why)) => Outcome::Skip(why),
+                Err(Stop::Trouble(trouble)) => {
+                    report.note_trouble(trouble.clone());
+                    Outcome::Skip(trouble)
+                }
+            };
+            report.add(check, outcome);
+        }
+        Ok(report.finish(self.judge.plan.notes()))
+    }
+
+    async fn choose_first_volume(&mut self) -> Result<()> {
         let args = &self.subject.args;
-        let offers = &self.identity.offers;
-        let changes_volumes =
-            offers.contains(&Offer::ModifyVolume) || offers.contains(&Offer::ExpandVolume);
-        let (target, own) = match &args.volume_id {
-            Some(id) => (Target { id: id.clone(), expand_to: args.expand_to }, None),
-            None if changes_volumes => {
-                let target = self.create(name).await?;
-                let id = target.id.clone();
-                (target, Some(id))
-            }
-            None => (Target::default(), None),
-        };
-        let mut report = Report::begin(args.output, self.identity, self.subject.shown(&target.id));
-        let mut judge = Judge::new(self.subject, offers, target);
-        for check in Check::BEFORE_DELETION {
-            self.make(check, None, &mut judge, &mut report).await;
-        }
-        let mut deleted = None;
-        if let Some(id) = &own {
-            match self.subject.settle(self.subject.deletion(id)).await {
-                Ok(_) => deleted = Some(id.as_str()),
-                Err(failure) => report.note_trouble(format!(
-                    "volume {} is left behind, because DeleteVolume failed: {failure}",
-                    self.subject.shown(id)
-                )),
+        if let Some(id) = &args.volume_id {
+            self.judge.target = Target { id: id.clone(), bytes: 0, expand_to: args.expand_to };
+        } else if self.identity.changes_volumes() {
+            ensure!(
+                self.identity.offers(Offer::CreateDeleteVolume),
+                "the driver cannot create a volume; name one that may be changed with --volume-id"
+            );
+            if let Err(Stop::Fail(why) | Stop::Skip(why) | Stop::Trouble(why)) =
+                self.create(Parameters::new()).await
+            {
+                bail!(why);
             }
         }
-        for check in Check::AFTER_DELETION {
-            self.make(check, deleted, &mut judge, &mut report).await;
-        }
-        Ok(report.finish())
+        Ok(())
     }
 
-    async fn make(
-        &self,
-        check: Check,
-        deleted: Option<&str>,
-        judge: &mut Judge<'_>,
-        report: &mut Report,
-    ) {
-        let attempt = async {
-            self.subject.connect().await?;
-            Ok(judge.make(check, deleted).await)
-        };
-        let made: Result<Outcome> = tokio::select! {
+    /// The last checks need no volume, so none outlives them.
+    fn is_done_with_volume(&self, next: Check) -> bool {
+        match self.volume {
+            Own::Absent | Own::LeftBehind => false,
+            Own::Unused => matches!(next, Check::CreateWithClass | Check::MissingId),
+            Own::UsedBy(group) => Group::of(next) != Some(group),
+        }
+    }
+
+    async fn make(&mut self, check: Check) -> Step {
+        let interrupted = || Stop::Trouble("interrupted".into());
+        if self.signals.count() > 0 {
+            return Err(interrupted());
+        }
+        self.subject.connect().await.map_err(|error| Stop::Trouble(format!("{error:#}")))?;
+        self.judge.plan.admit(check)?;
+        if let (Some(group), None) = (Group::of(check), &self.subject.args.volume_id) {
+            self.provide_volume(group).await?;
+        }
+        tokio::select! {
             biased;
-            () = self.signals.reach(1) => Err(anyhow::anyhow!("interrupted")),
-            made = attempt => made,
-        };
-        let outcome = made.unwrap_or_else(|error| {
-            report.note_trouble(format!("{error:#}"));
-            Outcome::Skip(format!("{error:#}"))
-        });
-        report.add(check, outcome);
+            () = self.signals.reach(1) => Err(interrupted()),
+            step = self.judge.make(check) => step,
+        }
     }
 
-    async fn create(&self, name: &str) -> Result<Target> {
-        ensure!(
-            self.identity.offers.contains(&Offer::CreateDeleteVolume),
-            "the driver cannot create a volume; name one that may be changed with --volume-id"
-        );
-        let reply = match self.subject.settle(self.subject.creation(name)).await {
-            Ok(reply) => reply,
-            Err(failure) if may_be_running(&failure) => {
-                bail!("CreateVolume did not finish, and may leave a volume named {name}: {failure}")
+    async fn provide_volume(&mut self, group: Group) -> Step {
+        skip_unless(self.volume != Own::LeftBehind, "the last volume could not be deleted")?;
+        if self.volume == Own::Absent {
+            let has_class = group == Group::Classes;
+            let class = if has_class { self.subject.args.valid_class() } else { Parameters::new() };
+            self.create(class).await?;
+        }
+        self.volume = Own::UsedBy(group);
+        Ok(())
+    }
+
+    /// Only a refusal of a class is a verdict, as by then a volume without one has been made.
+    async fn create(&mut self, class: Parameters) -> Step {
+        self.created += 1;
+        let name = match self.created {
+            1 => self.name.to_owned(),
+            number => format!("{}-{number}", self.name),
+        };
+        let has_class = !class.is_empty();
+        let reply = self.subject.settle(self.subject.creation(&name, class)).await;
+        let reply = reply.map_err(|failure| {
+            if may_be_running(&failure) {
+                Stop::Trouble(format!(
+                    "CreateVolume did not finish, and may leave a volume named {name}: {failure}"
+                ))
+            } else if has_class {
+                got(&failure)
+            } else {
+                Stop::Trouble(format!(
+                    "CreateVolume failed (see --parameter, --size and --secrets): {failure}"
+                ))
+            }
+        })?;
+        let volume = reply.volume.filter(|volume| !volume.volume_id.is_empty());
+        let volume =
+            volume.ok_or_else(|| Stop::Trouble(format!("CreateVolume gave {name} no id")))?;
+        let args = &self.subject.args;
+        let bytes = volume.capacity_bytes.max(args.size);
+        let expand_to = args.expand_to.or(Some(bytes.saturating_add(GIB)));
+        self.judge.target = Target { id: volume.volume_id, bytes, expand_to };
+        self.volume = Own::Unused;
+        Ok(())
+    }
+
+    async fn delete(&mut self, report: &mut Report) {
+        let id = &self.judge.target.id;
+        self.volume = match self.subject.settle(self.subject.deletion(id)).await {
+            Ok(_) => {
+                self.judge.deleted.get_or_insert_with(|| id.clone());
+                Own::Absent
             }
             Err(failure) => {
-                bail!("CreateVolume failed (see --parameter, --size and --secrets): {failure}")
+                report.note_trouble(format!(
+                    "volume {} is left behind, because DeleteVolume failed: {failure}",
+                    self.subject.shown(id)
+                ));
+                Own::LeftBehind
             }
         };
-        let volume = reply.volume.filter(|volume| !volume.volume_id.is_empty());
-        let volume = volume.with_context(|| format!("CreateVolume gave {name} no id"))?;
-        let args = &self.subject.args;
-        let larger = volume.capacity_bytes.max(args.size).saturating_add(GIB);
-        Ok(Target { id: volume.volume_id, expand_to: args.expand_to.or(Some(larger)) })
     }
 }
 
@@ -136,6 +217,10 @@ impl Signals {
             }
         });
         Ok(Self(counted))
+    }
+
+    fn count(&self) -> u32 {
+        *self.0.borrow()
     }
 
     async fn reach(&self, number: u32) {

@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
-use super::Args;
-use crate::csi::proto::controller_service_capability::{Type, rpc};
+use super::answers::is_unfinished;
+use super::args::Args;
 use crate::csi::proto::*;
 use crate::csi::{Connection, Rpc};
-use crate::decide::call::{Code, Failure, FailureKind, Kind, Origin};
+use crate::decide::call::{Code, Failure, Origin};
 use crate::lab::mock::Parameters;
 use crate::redact::redact;
 use crate::text::{cut, printable};
@@ -26,17 +26,11 @@ pub struct Subject {
     errors: RefCell<Errors>,
 }
 
-/// The errors that the driver itself has sent.
+/// The errors that the driver itself has sent in answer to calls about volumes.
 #[derive(Clone, Default)]
 pub struct Errors {
     pub count: usize,
     pub without_message: BTreeSet<Code>,
-}
-
-pub struct Identity {
-    pub name: String,
-    pub version: String,
-    pub offers: Vec<rpc::Type>,
 }
 
 impl Subject {
@@ -59,29 +53,12 @@ impl Subject {
         Connection::open(address).await.with_context(|| format!("cannot connect to {address}"))
     }
 
-    pub async fn identify(&self) -> Result<Identity> {
-        self.connect().await?;
-        let is_ready = |reply: &ProbeResponse| reply.ready.is_none_or(|ready| ready.value);
-        let probe = self
-            .repeat(ProbeRequest {}, |reply| match reply {
-                Ok(reply) => !is_ready(reply),
-                Err(failure) => failure.code == Code::FailedPrecondition || may_be_running(failure),
-            })
-            .await;
-        if !is_ready(&probe.context("Probe failed")?) {
-            bail!("the driver is still not ready after {:?}", self.args.retry_for);
+    pub async fn wait_for_socket(&self) -> Result<()> {
+        let start = Instant::now();
+        while start.elapsed() < self.args.wait && self.connect().await.is_err() {
+            tokio::time::sleep(FIRST_PAUSE).await;
         }
-        let info = self.settle(GetPluginInfoRequest {}).await.context("GetPluginInfo failed")?;
-        let capabilities = match self.settle(ControllerGetCapabilitiesRequest {}).await {
-            Err(failure) if failure.code == Code::Unimplemented => Vec::new(),
-            reply => reply.context("ControllerGetCapabilities failed")?.capabilities,
-        };
-        let offers = capabilities.into_iter().filter_map(|capability| capability.r#type);
-        Ok(Identity {
-            name: self.shown(&info.name),
-            version: self.shown(&info.vendor_version),
-            offers: offers.map(|Type::Rpc(rpc)| rpc.r#type()).collect(),
-        })
+        self.connect().await.map(drop)
     }
 
     /// One call on a connection of its own, so that a dropped one spoils no other check.
@@ -92,20 +69,36 @@ impl Subject {
             message: format!("{error:#}").into(),
         })?;
         connection.call(request, timeout).await.map_err(|failure| {
-            if failure.origin == Origin::Driver {
-                let mut errors = self.errors.borrow_mut();
-                errors.count += 1;
-                if failure.message.trim().is_empty() {
-                    errors.without_message.insert(failure.code);
-                }
-            }
+            self.note(R::PATH, &failure);
             Failure { message: self.shown(&failure.message).into(), ..failure }
         })
     }
 
+    /// Leaves out what a gRPC library answers by itself: to a missed deadline, or to a question
+    /// for a service that the driver lacks.
+    fn note(&self, method: &str, failure: &Failure) {
+        let is_deadline = matches!(failure.code, Code::DeadlineExceeded | Code::Canceled);
+        if failure.origin == Origin::Local || is_deadline || !method.ends_with("Volume") {
+            return;
+        }
+        let mut errors = self.errors.borrow_mut();
+        errors.count += 1;
+        if failure.message.trim().is_empty() {
+            errors.without_message.insert(failure.code);
+        }
+    }
+
+    /// Sends a call with a deadline that it is meant to miss. Whether an answer beats our own timer
+    /// is chance, so none is looked at.
+    pub async fn abandon<R: Rpc>(&self, request: R, deadline: Duration) {
+        if let Ok(connection) = self.connect().await {
+            let _ = connection.call(request, deadline).await;
+        }
+    }
+
     /// Repeats a call until its answer is definite, as the sidecar does.
     pub async fn settle<R: Rpc + Clone>(&self, request: R) -> Result<R::Reply, Failure> {
-        self.repeat(request, |reply| reply.as_ref().is_err_and(may_be_running)).await
+        self.repeat(request, is_unfinished).await
     }
 
     /// Gives the last answer once `--retry-for` is over.
@@ -144,14 +137,14 @@ impl Subject {
         }
     }
 
-    pub fn creation(&self, name: &str) -> CreateVolumeRequest {
+    pub fn creation(&self, name: &str, class: Parameters) -> CreateVolumeRequest {
         CreateVolumeRequest {
             name: name.into(),
             capacity_range: Some(CapacityRange { required_bytes: self.args.size, limit_bytes: 0 }),
             volume_capabilities: vec![self.capability()],
             parameters: self.args.parameter.iter().cloned().collect(),
             secrets: self.secrets.clone(),
-            mutable_parameters: Parameters::new(),
+            mutable_parameters: class,
         }
     }
 
@@ -169,8 +162,4 @@ impl Subject {
         let mode = access_mode::Mode::SingleNodeWriter.into();
         VolumeCapability { access_type: Some(access_type), access_mode: Some(AccessMode { mode }) }
     }
-}
-
-pub fn may_be_running(failure: &Failure) -> bool {
-    failure.kind(Kind::Modify) == FailureKind::MaybeRunning
 }
