@@ -9,14 +9,18 @@ fn bench(args: &str, more: &[&str]) -> Output {
     command.arg("bench").args(args.split(' ')).args(more).output().unwrap()
 }
 
+fn report(args: &str, more: &[&str]) -> Value {
+    let output = bench(&format!("--runs=1 --output=json {args}"), more);
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
 #[test]
 fn every_figure_is_taken_and_a_change_costs_three_writes_and_two_events() {
-    let output = bench(
-        "--claims=30 --pods=10 --changes=10 --edits=3 --runs=1 --idle=100ms --output=json",
+    let report = report(
+        "--claims=30 --pods=10 --changes=10 --edits=3 --idle=100ms",
         &["--peer", env!("CARGO_BIN_EXE_csi-modifier")],
     );
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert!(report["programs"]["peer"]["version"].as_str().unwrap().starts_with("csi-modifier"));
     assert!(report["hardware"].as_str().unwrap().contains("cores"));
 
@@ -34,10 +38,24 @@ fn every_figure_is_taken_and_a_change_costs_three_writes_and_two_events() {
 }
 
 #[test]
+fn the_measures_that_must_be_named_are_taken() {
+    let sizes = "--claims=10 --pods=0 --changes=6 --rate=3 --outage=1s --outage-claims=2";
+    let report = report(&format!("--only=bare,throttle,outage {sizes}"), &[]);
+    let figures = report["figures"].as_object().unwrap();
+    assert_eq!(figures.len(), 10, "{report:#}");
+    let median = |name: &str| figures[name]["sidecar"]["median"].as_f64().unwrap();
+    assert_eq!((median("throttledSettled"), median("outageSettled")), (100.0, 100.0));
+    // The driver's limits are in force if nothing beats them.
+    assert!(median("throttledAgainstBest") >= 1.0 && median("outageFirstSuccess") >= 0.0);
+}
+
+#[test]
 fn what_cannot_be_measured_is_refused_with_the_cause() {
     for (args, cause) in [
         ("--claims=10", "--changes (1000) must be less than --claims (10)"),
         ("--peer=no-such-peer", "cannot run no-such-peer"),
+        ("--only=throttle --changes=10", "must be more than --rate (10)"),
+        ("--only=outage --code=OK", "--code must be an error"),
         ("--only=speed", "possible values: memory"),
     ] {
         let output = bench(args, &[]);

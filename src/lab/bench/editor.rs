@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use tokio::time::timeout_at;
 
@@ -21,6 +21,12 @@ pub const GOLD: &str = "gold";
 pub const FAILING: &str = "failing";
 
 const EDITS_IN_FLIGHT: usize = 10;
+
+#[derive(Clone, Copy)]
+pub struct Edit {
+    pub number: u32,
+    pub class: &'static str,
+}
 
 pub struct Editor {
     client: Client,
@@ -59,28 +65,25 @@ impl Editor {
 
     /// Asks for the working class that each claim does not have.
     pub async fn change(&mut self, numbers: &[u32]) -> Result<()> {
+        self.edits(numbers).try_for_each(async |_| Ok(())).await
+    }
+
+    /// Like [`Self::change`], and yields each edit once it is stored.
+    pub fn edits(&mut self, numbers: &[u32]) -> impl Stream<Item = Result<Edit>> + use<> {
         let mut edits = Vec::new();
         for &number in numbers {
             let was_golden = self.golden.remove(&number);
             self.golden.extend((!was_golden).then_some(number));
-            edits.push((claim_key(number), if was_golden { SILVER } else { GOLD }));
+            let class = if was_golden { SILVER } else { GOLD };
+            self.unsettled.insert(claim_key(number), class);
+            edits.push(Edit { number, class });
         }
-        self.unsettled.extend(edits.clone());
-        self.send(edits).await
+        send(self.client.clone(), edits)
     }
 
     pub async fn make_fail(&self, numbers: &[u32]) -> Result<()> {
-        self.send(numbers.iter().map(|&number| (claim_key(number), FAILING)).collect()).await
-    }
-
-    async fn send(&self, edits: Vec<(Key, &str)>) -> Result<()> {
-        let patch = async |(key, class): (Key, &str)| {
-            let request = ApiRequest::on(Verb::Patch, Resource::CLAIMS, &key)
-                .json(&json!({"spec": {"volumeAttributesClassName": class}}));
-            let answer = self.client.bytes(&request).await;
-            answer.map(drop).with_context(|| format!("cannot edit claim {key}"))
-        };
-        stream::iter(edits).map(patch).buffer_unordered(EDITS_IN_FLIGHT).try_collect().await
+        let edits = numbers.iter().map(|&number| Edit { number, class: FAILING }).collect();
+        send(self.client.clone(), edits).try_for_each(async |_| Ok(())).await
     }
 
     /// When the next change was seen to settle. `None` if none is left, or none did by `deadline`.
@@ -109,7 +112,29 @@ impl Editor {
         Ok(last)
     }
 
+    /// When each change was seen to settle, of those that did by `deadline`.
+    pub async fn settled_until(&mut self, deadline: Instant) -> Result<Vec<Instant>> {
+        let mut times = Vec::new();
+        while let Some(at) = self.next_settled(deadline).await?.filter(|at| *at <= deadline) {
+            times.push(at);
+        }
+        Ok(times)
+    }
+
     pub fn is_done(&self) -> bool {
         self.unsettled.is_empty()
     }
+}
+
+fn send(client: Client, edits: Vec<Edit>) -> impl Stream<Item = Result<Edit>> {
+    let patch = move |edit: Edit| {
+        let (client, key) = (client.clone(), claim_key(edit.number));
+        let request = ApiRequest::on(Verb::Patch, Resource::CLAIMS, &key)
+            .json(&json!({"spec": {"volumeAttributesClassName": edit.class}}));
+        async move {
+            client.bytes(&request).await.with_context(|| format!("cannot edit claim {key}"))?;
+            Ok(edit)
+        }
+    };
+    stream::iter(edits).map(patch).buffer_unordered(EDITS_IN_FLIGHT)
 }

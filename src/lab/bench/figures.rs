@@ -17,6 +17,21 @@ pub enum Measure {
     Backoff,
     Idle,
     Relist,
+    Bare,
+    Node,
+    Throttle,
+    Outage,
+}
+
+impl Measure {
+    pub fn is_default(self) -> bool {
+        !matches!(self, Self::Bare | Self::Node | Self::Throttle | Self::Outage)
+    }
+
+    /// Whether each program gets a small control plane of its own for it.
+    pub fn has_own_plane(self) -> bool {
+        matches!(self, Self::Throttle | Self::Outage)
+    }
 }
 
 /// In the order of the table. The names are the keys of the JSON output.
@@ -41,6 +56,17 @@ pub enum Figure {
     IdleCpu,
     MemoryAfterRelist,
     RelistGrowth,
+    RateOfBareClient,
+    RateAgainstBareClient,
+    MemoryOnNode,
+    ThrottledSettled,
+    ThrottledTime,
+    ThrottledAgainstBest,
+    ThrottledCalls,
+    OutageCalls,
+    OutageFirstSuccess,
+    OutageSettled,
+    OutageTime,
 }
 
 /// One value from each run.
@@ -80,6 +106,17 @@ impl Figure {
             Self::IdleCpu => (Idle, "CPU while idle", "ms/s"),
             Self::MemoryAfterRelist => (Relist, "Peak memory, start and relist", "MiB"),
             Self::RelistGrowth => (Relist, "Added to the peak by a relist", "%"),
+            Self::RateOfBareClient => (Bare, "A bare client's burst", "1/s"),
+            Self::RateAgainstBareClient => (Bare, "The burst against it", "times"),
+            Self::MemoryOnNode => (Node, "Peak memory on one node", "MiB"),
+            Self::ThrottledSettled => (Throttle, "Throttled: settled by the cut-off", "%"),
+            Self::ThrottledTime => (Throttle, "Throttled: until all have settled", "s"),
+            Self::ThrottledAgainstBest => (Throttle, "The same against the best", "times"),
+            Self::ThrottledCalls => (Throttle, "Throttled: for each change", "calls"),
+            Self::OutageCalls => (Outage, "Outage: sent during it", "calls"),
+            Self::OutageFirstSuccess => (Outage, "Outage: its end until a success", "s"),
+            Self::OutageSettled => (Outage, "Outage: settled by the cut-off", "%"),
+            Self::OutageTime => (Outage, "Outage: its end until all settle", "s"),
         }
     }
 }

@@ -24,6 +24,9 @@ const NUMBER: &str = "xxxxxxx";
 const TEAM: &str = "yyyyy";
 pub const ORIGINAL_NAMESPACE: &str = "team-yyyyy";
 
+/// Each volume requires one node by this key. The volumes of a namespace share their node.
+pub const TOPOLOGY_KEY: &str = "topology.mock.csi.example.com/node";
+
 const CLAIMS_PER_NAMESPACE: u32 = 500;
 /// etcd takes at most 128.
 const PUTS_PER_TRANSACTION: usize = 100;
@@ -37,6 +40,10 @@ pub fn volume_id(number: u32) -> String {
     format!("vol-0a1b2c3d4e{number:07}")
 }
 
+pub fn volume_name(number: u32) -> String {
+    format!("pvc-{number:07}0-7c1e-4b0a-9d3f-5a6b7c8d9e0f")
+}
+
 fn namespace(number: u32) -> String {
     format!("team-{:05}", number / CLAIMS_PER_NAMESPACE)
 }
@@ -48,6 +55,16 @@ pub struct Population {
 }
 
 impl Population {
+    /// The claim in the middle of the list.
+    pub fn middle(self) -> u32 {
+        self.claims / 2
+    }
+
+    /// The node that the plugin is on, which is that of the middle claim.
+    pub fn node(self) -> String {
+        format!("node-{:05}", self.middle() / CLAIMS_PER_NAMESPACE)
+    }
+
     fn counts(self) -> [(Resource, u32); 3] {
         let Self { claims, pods } = self;
         [(Resource::CLAIMS, claims), (Resource::VOLUMES, claims), (Resource::PODS, pods)]

@@ -1,12 +1,15 @@
 //! How each figure is taken. `measures.txt` says the same to the user.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use tokio::time::sleep;
 
-use super::Args;
-use super::figures::{Figure, Figures, Measure, median};
+use super::args::Args;
+use super::bare;
+use super::contender::Contender;
+use super::figures::{Figure, Measure, median};
 use super::fill::volume_id;
 use super::rig::{EVENTS_PER_CHANGE, Rig, cpu_within, ready_at, until_quiet};
 use super::traffic::Traffic;
@@ -17,7 +20,8 @@ use crate::lab::sandbox::Process;
 use crate::lab::sidecar::Sidecar;
 use crate::lab::wait::{PATIENCE, poll};
 
-const RAISED_LIMITS: [&str; 3] = ["--workers=10", "--kube-api-qps=10000", "--kube-api-burst=10000"];
+/// A sidecar that has tried no further claim for this long is holding the rest back.
+const HOLDS_THE_REST: Duration = Duration::from_secs(2);
 
 /// Lets one change's events pass before the next edit.
 const BETWEEN_EDITS: Duration = Duration::from_millis(40);
@@ -26,32 +30,33 @@ const BETWEEN_EDITS: Duration = Duration::from_millis(40);
 pub struct Turn<'a> {
     pub rig: &'a mut Rig,
     pub args: &'a Args,
-    pub sidecar: &'a Sidecar,
-    pub measures: &'a [Measure],
-    pub figures: &'a mut Figures,
+    pub contender: &'a mut Contender,
 }
 
 impl Turn<'_> {
     fn wants(&self, measures: &[Measure]) -> bool {
-        measures.iter().any(|measure| self.measures.contains(measure))
+        self.contender.wants(measures)
     }
 
     fn note(&mut self, figure: Figure, value: f64) {
-        if self.wants(&[figure.measure()]) {
-            self.figures.entry(figure).or_default().push(value);
-        }
+        self.contender.note(figure, value);
+    }
+
+    fn raised(&self) -> Sidecar {
+        self.contender.sidecar.clone().args(self.args.raised_limits())
     }
 
     /// Every measure that one process with raised limits can give.
     pub async fn with_raised_limits(&mut self) -> Result<()> {
         use Measure::*;
-        if !self.wants(&[Start, Memory, Cpu, Burst, Requests, Latency, Idle, Backoff]) {
+        if !self.wants(&[Start, Memory, Cpu, Burst, Requests, Latency, Idle, Backoff, Bare]) {
             return Ok(());
         }
-        let (process, start) = self.start(self.sidecar.clone().args(RAISED_LIMITS)).await?;
+        let (process, start) = self.start(self.raised()).await?;
         start.into_iter().for_each(|(figure, value)| self.note(figure, value));
-        if self.wants(&[Memory, Cpu, Burst, Requests]) {
-            self.burst(&process).await?;
+        let mut rate = 0.0;
+        if self.wants(&[Memory, Cpu, Burst, Requests, Bare]) {
+            rate = self.burst(&process).await?;
         }
         if self.wants(&[Idle]) {
             let used = cpu_within(&process, self.args.idle).await?;
@@ -64,6 +69,22 @@ impl Turn<'_> {
                 self.backoff(&process, usual).await?;
             }
         }
+        if self.wants(&[Bare]) {
+            process.kill();
+            let bare = bare::burst(self.rig, self.args).await?;
+            self.note(Figure::RateOfBareClient, bare);
+            self.note(Figure::RateAgainstBareClient, rate / bare);
+        }
+        Ok(())
+    }
+
+    pub async fn on_one_node(&mut self) -> Result<()> {
+        if !self.wants(&[Measure::Node]) {
+            return Ok(());
+        }
+        let sidecar = self.contender.sidecar.clone().args(["--node-deployment"]);
+        let (process, _) = self.start(sidecar.env("NODE_NAME", self.rig.population.node())).await?;
+        self.note(Figure::MemoryOnNode, Footprint::of(&process)?.peak_mib);
         Ok(())
     }
 
@@ -87,7 +108,8 @@ impl Turn<'_> {
         Ok((process, figures))
     }
 
-    async fn burst(&mut self, process: &Process) -> Result<()> {
+    /// Returns the changes settled in a second.
+    async fn burst(&mut self, process: &Process) -> Result<f64> {
         let changes = f64::from(self.args.changes);
         let claims = self.rig.editor.take(self.args.changes);
         let (before, at_rest) = (self.rig.traffic().await?, Footprint::of(process)?);
@@ -99,14 +121,15 @@ impl Turn<'_> {
 
         self.note(Figure::Memory, spent.peak_mib);
         self.note(Figure::Cpu, milliseconds(spent.cpu.saturating_sub(at_rest.cpu)) / changes);
-        self.note(Figure::Rate, changes / (settled - started).as_secs_f64());
+        let rate = changes / (settled - started).as_secs_f64();
+        self.note(Figure::Rate, rate);
         // Each edit was one write of our own.
         self.note(Figure::Writes, (after.writes - before.writes - changes) / changes);
         self.note(Figure::Events, (after.event_requests - before.event_requests) / changes);
         self.note(Figure::Reads, (after.reads - before.reads) / changes);
         let stored = after.events_stored - before.events_stored;
         self.note(Figure::EventsDropped, (EVENTS_PER_CHANGE * changes - stored).max(0.0));
-        Ok(())
+        Ok(rate)
     }
 
     /// The median in milliseconds, over claims that were not in the last burst or made to fail.
@@ -132,14 +155,20 @@ impl Turn<'_> {
         let failing = self.rig.editor.take(self.args.changes);
         let known = self.rig.plugin.with_calls(<[_]>::len);
         self.rig.editor.make_fail(&failing).await?;
-        let all_have_failed = || async {
-            let called = self.rig.plugin.with_calls(|calls| {
-                let volumes = calls[known..].iter().map(|call| &call.volume_id);
-                volumes.collect::<std::collections::HashSet<_>>().len()
-            });
-            (called >= failing.len()).then_some(())
+        let tried = || {
+            self.rig.plugin.with_calls(|calls| {
+                calls[known..].iter().map(|call| &call.volume_id).collect::<HashSet<_>>().len()
+            })
         };
-        poll(all_have_failed).await.ok_or_else(|| process.failure("did not try every claim"))?;
+        let has_begun = || async { (tried() > 0).then_some(()) };
+        poll(has_begun).await.ok_or_else(|| process.failure("tried no claim"))?;
+        let mut progress = (0, Instant::now());
+        while progress.0 < failing.len() && progress.1.elapsed() < HOLDS_THE_REST {
+            sleep(BETWEEN_EDITS).await;
+            if tried() > progress.0 {
+                progress = (tried(), Instant::now());
+            }
+        }
         let beside_failures = self.latency(process).await?;
         self.note(Figure::LatencyBesideFailures, beside_failures);
         self.note(Figure::SlowdownByFailures, beside_failures / usual);
@@ -152,23 +181,21 @@ impl Turn<'_> {
         if !self.wants(&[Measure::Defaults]) {
             return Ok(());
         }
-        let (process, _) = self.start(self.sidecar.clone()).await?;
+        let (process, _) = self.start(self.contender.sidecar.clone()).await?;
         let claims = self.rig.editor.take(self.args.changes);
         let started = Instant::now();
         let end = started + self.args.window;
         self.rig.editor.change(&claims).await?;
-        let (mut count, mut rate) = (0.0, 0.0);
-        while let Some(at) = self.rig.editor.next_settled(end).await?.filter(|at| *at <= end) {
-            count += 1.0;
-            rate = count / (at - started).as_secs_f64();
-        }
+        let settled = self.rig.editor.settled_until(end).await?;
+        let rate = |last: &Instant| settled.len() as f64 / (*last - started).as_secs_f64();
+        let rate = settled.last().map_or(0.0, rate);
         if process.exit_status().is_some() {
             return Err(process.failure("has exited"));
         }
         self.note(Figure::RateWithDefaults, rate);
         process.kill();
         if !self.rig.editor.is_done() {
-            let process = self.rig.spawn(&mender.clone().args(RAISED_LIMITS))?;
+            let process = self.rig.spawn(&mender.clone().args(self.args.raised_limits()))?;
             self.rig.settled_by(&process).await?;
         }
         Ok(())
@@ -176,7 +203,7 @@ impl Turn<'_> {
 
     pub async fn relist(&mut self) -> Result<()> {
         let proxy = Proxy::start(self.rig.plane.address()).await?;
-        let sidecar = self.sidecar.clone().args(RAISED_LIMITS).through(proxy.address());
+        let sidecar = self.raised().through(proxy.address());
         let (process, _) = self.start(sidecar).await?;
         let peak_before = Footprint::of(&process)?.peak_mib;
         proxy.cut();

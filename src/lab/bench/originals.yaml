@@ -60,7 +60,8 @@
       nodeAffinity:
         required:
           nodeSelectorTerms:
-            - matchExpressions: [{key: topology.kubernetes.io/zone, operator: In, values: [zone-a]}]
+            - matchExpressions:
+                - {key: topology.mock.csi.example.com/node, operator: In, values: [node-yyyyy]}
       persistentVolumeReclaimPolicy: Delete
       storageClassName: team-yyyyy
       volumeAttributesClassName: silver

@@ -5,8 +5,9 @@ use std::{fmt, fs};
 
 use serde::Serialize;
 
+use super::args::Args;
+use super::contender::{Contender, Role};
 use super::figures::{Figure, median};
-use super::{Args, Contender, Role};
 use crate::text::printable;
 
 #[derive(Serialize)]
@@ -18,9 +19,23 @@ pub struct Report {
     pods: u32,
     changes: u32,
     runs: u32,
+    workers: u32,
+    /// Only with the measures that they are for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backend: Option<Backend>,
     warnings: Vec<String>,
     programs: BTreeMap<Role, Program>,
     figures: BTreeMap<Figure, Row>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Backend {
+    rate: u32,
+    call_seconds: f64,
+    outage_seconds: f64,
+    outage_claims: u32,
+    cut_off_seconds: f64,
 }
 
 #[derive(Serialize)]
@@ -57,6 +72,14 @@ impl Report {
             pods: args.pods,
             changes: args.changes,
             runs: args.runs,
+            workers: args.workers,
+            backend: args.measures().iter().any(|it| it.has_own_plane()).then_some(Backend {
+                rate: args.rate,
+                call_seconds: args.call_time.as_secs_f64(),
+                outage_seconds: args.outage.as_secs_f64(),
+                outage_claims: args.outage_claims,
+                cut_off_seconds: args.cut_off.as_secs_f64(),
+            }),
             warnings,
             programs: all.iter().map(program).collect(),
             figures: taken.into_iter().map(|figure| (figure, Row::new(figure, all))).collect(),
@@ -79,16 +102,26 @@ impl Row {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { hardware, kubernetes, claims, pods, changes, runs, .. } = self;
+        let Self { hardware, kubernetes, claims, pods, changes, runs, workers, .. } = self;
         writeln!(f, "{hardware}; Kubernetes {kubernetes}")?;
-        writeln!(f, "Claims: {claims}, pods: {pods}, changes in a burst: {changes}, runs: {runs}")?;
+        if self.figures.keys().any(|figure| !figure.measure().has_own_plane()) {
+            write!(f, "Claims: {claims}, pods: {pods}. ")?;
+        }
+        writeln!(f, "Changes: {changes}, workers: {workers}, runs: {runs}")?;
+        if let Some(it) = &self.backend {
+            writeln!(
+                f,
+                "Throttle: {} calls a second. Outage: {} s, {} claims. Call: {} s. Cut-off: {} s",
+                it.rate, it.outage_seconds, it.outage_claims, it.call_seconds, it.cut_off_seconds
+            )?;
+        }
         for (role, Program { path, version }) in &self.programs {
             writeln!(f, "{}: {} ({})", role.heading(), printable(path), printable(version))?;
         }
         let has_peer = self.programs.contains_key(&Role::Peer);
         let mut line = |label: &str, mut cells: Vec<String>, ratio: String| {
             cells.extend(has_peer.then_some(ratio));
-            let cells: String = cells.iter().map(|cell| format!("{cell:>20}")).collect();
+            let cells: String = cells.iter().map(|cell| format!("{cell:>21}")).collect();
             write!(f, "\n{label:<42}{cells}")
         };
         let roles = || self.programs.keys();

@@ -10,7 +10,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::sleep;
 
 use super::editor::{Editor, FAILING, GOLD, SILVER};
-use super::fill::{ORIGINAL_NAMESPACE, Population};
+use super::fill::{ORIGINAL_NAMESPACE, Population, TOPOLOGY_KEY};
 use super::traffic::Traffic;
 use crate::cluster::client::Client;
 use crate::lab::fixtures::Fixtures;
@@ -35,7 +35,7 @@ pub struct Rig {
     pub editor: Editor,
     pub plugin: Plugin,
     pub population: Population,
-    client: Client,
+    pub client: Client,
     admin: kube::Client,
     account: Account,
     socket: PathBuf,
@@ -55,8 +55,10 @@ impl Rig {
         population.fill(&plane, &fixtures, &client).await?;
         let socket = plane.sandbox().new_path("csi", "sock");
         let script = format!("rules: [{{parameters: {{tier: {FAILING}}}, code: Internal}}]");
-        let plugin =
-            Plugin::start(&socket, Options::new(MOCK_DRIVER), Script::parse(&script)?).await?;
+        let topology = [(TOPOLOGY_KEY.to_owned(), population.node())].into();
+        let options =
+            Options { node_id: Some(population.node()), topology, ..Options::new(MOCK_DRIVER) };
+        let plugin = Plugin::start(&socket, options, Script::parse(&script)?).await?;
         let editor = Editor::start(&client, population.claims).await?;
         Ok(Self { editor, plugin, population, client, admin, account, socket, plane })
     }
@@ -67,7 +69,7 @@ impl Rig {
 
     /// Leaves the claim in the middle of the list waiting for a sidecar.
     pub async fn leave_one_waiting(&mut self) -> Result<()> {
-        self.editor.change(&[self.population.claims / 2]).await
+        self.editor.change(&[self.population.middle()]).await
     }
 
     /// When the last change was seen to settle.

@@ -1,0 +1,90 @@
+//! The order in which the measures are taken.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::args::Args;
+use super::backend::{Trouble, side_by_side};
+use super::contender::{Contender, Role};
+use super::figures::Measure;
+use super::fill::Population;
+use super::measures::Turn;
+use super::report::Report;
+use super::rig::Rig;
+use crate::lab::load::unless_interrupted;
+use crate::lab::sidecar::Sidecar;
+use crate::text::printable;
+
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+    unless_interrupted(async {
+        args.output.print(&measure(&args).await?)?;
+        Ok(ExitCode::SUCCESS)
+    })
+    .await
+}
+
+async fn measure(args: &Args) -> Result<Report> {
+    args.validate()?;
+    let ours = args.sidecar.clone().map_or_else(Sidecar::beside_us, |it| Ok(Sidecar::at(it)))?;
+    let mut all = vec![Contender::new(Role::Sidecar, ours.program(), args).await?];
+    if let Some(peer) = &args.peer {
+        for role in [Role::Peer, Role::PeerWithoutPodCache, Role::PeerWithDefaults] {
+            all.push(Contender::new(role, peer, args).await?);
+        }
+    }
+    all.retain(|contender| !contender.measures.is_empty());
+    let warnings = debug_builds(&all[0].path);
+    warnings.iter().for_each(|warning| notice!("Warning: {warning}"));
+
+    let started = Instant::now();
+    let progress = |text: String| notice!("{:>4}s  {text}", started.elapsed().as_secs());
+    let mut kubernetes = String::new();
+    if !args.measures().iter().all(|measure| measure.has_own_plane()) {
+        kubernetes = in_turn(&mut all, args, progress).await?;
+    }
+    for trouble in [Trouble::Throttle, Trouble::Outage] {
+        if all[0].wants(&[trouble.measure()]) {
+            for run in 1..=args.runs {
+                progress(format!("Run {run} of {}: {trouble}", args.runs));
+                kubernetes = side_by_side(trouble, &mut all, args).await?;
+            }
+        }
+    }
+    progress("Done".into());
+    Ok(Report::new(args, &kubernetes, &all, warnings))
+}
+
+/// Returns the version of Kubernetes.
+async fn in_turn(all: &mut [Contender], args: &Args, progress: impl Fn(String)) -> Result<String> {
+    let Args { claims, pods, runs, .. } = *args;
+    progress(format!("Filling a control plane with {claims} claims and {pods} pods"));
+    let mut rig = Rig::build(Population { claims, pods }).await?;
+    let mender = all[0].sidecar.clone();
+    for run in 1..=runs {
+        for contender in all.iter_mut().filter(|it| it.role != Role::PeerWithDefaults) {
+            progress(format!("Run {run} of {runs}: {}", contender.role.heading()));
+            let mut turn = Turn { rig: &mut rig, args, contender };
+            turn.with_raised_limits().await?;
+            turn.with_default_flags(&mender).await?;
+            turn.on_one_node().await?;
+        }
+    }
+    if all[0].wants(&[Measure::Relist]) {
+        progress("Forcing a relist".into());
+        Turn { rig: &mut rig, args, contender: &mut all[0] }.relist().await?;
+    }
+    Ok(rig.plane.version().into())
+}
+
+/// Only Cargo's folder tells another program's profile.
+fn debug_builds(sidecar: &Path) -> Vec<String> {
+    let is_debug = sidecar.parent().is_some_and(|folder| folder.ends_with("debug"));
+    let sidecar = is_debug.then(|| printable(&sidecar.to_string_lossy()).into_owned());
+    let programs = sidecar.into_iter().chain(cfg!(debug_assertions).then(|| "csi-lab".into()));
+    programs
+        .map(|it| format!("{it} is a debug build; measure after cargo build --release"))
+        .collect()
+}
