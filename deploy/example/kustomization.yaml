@@ -9,11 +9,13 @@ resources:
   - claim.yaml
 patches:
   - path: driver.yaml
+transformers:
+  - names.yaml
 configMapGenerator:
   - name: mock-script
     namespace: csi-modifier
     files: [script.yaml]
-# Build both from ../Dockerfile, push them, and name them here.
+# Build both images, push them, and name them here.
 images:
   - name: csi-modifier
     newName: registry.example.com/csi-modifier

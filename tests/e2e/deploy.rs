@@ -13,16 +13,16 @@ use serde_json::Value;
 
 use crate::world::*;
 
-const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy");
+pub const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy");
 
-fn succeed(command: &mut Command) -> String {
+pub fn succeed(command: &mut Command) -> String {
     let output = command.current_dir(DEPLOY).output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
     assert!(output.status.success(), "{command:?}\n{stdout}{stderr}");
     stdout
 }
 
-async fn kubectl(args: &[&str]) -> String {
+pub async fn kubectl(args: &[&str]) -> String {
     let plane = shared_plane().await;
     let mut command = Command::new(KUBERNETES.find("kubectl").await.unwrap());
     command.env("KUBECONFIG", plane.kubeconfig());
@@ -34,15 +34,15 @@ async fn stored(namespace: &str, object: &str) -> Value {
     kubectl(&["get", object, "-n", namespace, "-o", "json"]).await.parse().unwrap()
 }
 
-fn read(file: &str) -> Value {
+pub fn read(file: &str) -> Value {
     serde_saphyr::from_str(&fs::read_to_string(Path::new(DEPLOY).join(file)).unwrap()).unwrap()
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap()
 }
 
@@ -55,7 +55,7 @@ async fn the_example_is_accepted_and_its_pod_passes_restricted_pod_security() {
     let served = format!("storage.k8s.io/{}\ndriverName", plane.class_version());
     let file = plane.sandbox().new_path("example", "yaml");
     fs::write(&file, rendered.replace("storage.k8s.io/v1\ndriverName", &served)).unwrap();
-    kubectl(&["apply", "--validate=strict", "-f", file.to_str().unwrap()]).await;
+    kubectl(&["apply", "--server-side", "--validate=strict", "-f", file.to_str().unwrap()]).await;
 
     let deployment = stored(NAMESPACE, "deployment/csi-modifier").await;
     let spec = &deployment["spec"]["template"]["spec"];
@@ -71,25 +71,6 @@ async fn the_example_is_accepted_and_its_pod_passes_restricted_pod_security() {
     let script = items(&spec["volumes"]).find_map(|it| it["configMap"]["name"].as_str()).unwrap();
     let script = stored(NAMESPACE, &format!("configmap/{script}")).await;
     Script::parse(text(&script["data"]["script.yaml"])).unwrap();
-}
-
-#[tokio::test]
-async fn an_overlay_moves_the_account_and_every_binding_to_its_namespace() {
-    let plane = shared_plane().await;
-    let overlay = plane.sandbox().new_path("overlay", "d");
-    fs::create_dir(&overlay).unwrap();
-    std::os::unix::fs::symlink(DEPLOY, overlay.join("deploy")).unwrap();
-    let kustomization = json!({
-        "namespace": "storage",
-        "resources": ["deploy/base"],
-        "components": ["deploy/components/secrets"],
-    });
-    fs::write(overlay.join("kustomization.yaml"), kustomization.to_string()).unwrap();
-
-    let rendered = kubectl(&["kustomize", overlay.to_str().unwrap()]).await;
-    let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered).unwrap();
-    let subjects = objects.iter().flat_map(|object| items(&object["subjects"]));
-    assert_eq!(subjects.map(|it| text(&it["namespace"])).collect::<Vec<_>>(), ["storage"; 3]);
 }
 
 #[tokio::test]

@@ -1,1 +1,4 @@
-//! What is shipped: manifests, overlays and release files.
+//! What is shipped: overlays and release files.
+
+mod overlays;
+mod pack;
