@@ -1,5 +1,8 @@
 //! Compiles `proto/` to Rust with protox, so that no `protoc` is needed.
 
+#[path = "proto/kubernetes_json.rs"]
+mod kubernetes_json;
+
 /// Messages that can hold secrets. They get no derived `Debug`, so no log line can print them.
 const SENSITIVE: [&str; 6] = [
     ".kubernetes.Secret",
@@ -13,7 +16,7 @@ const SENSITIVE: [&str; 6] = [
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
     let files = protox::compile(["csi.proto", "kubernetes.proto"], ["proto"])?;
-    tonic_prost_build::configure()
+    kubernetes_json::derive(tonic_prost_build::configure())
         .build_client(false)
         .build_transport(false)
         .btree_map(".")

@@ -5,9 +5,10 @@ use std::error::Error;
 use http::StatusCode;
 
 use super::request::Rule;
-use super::wire;
 use crate::decide::reconcile::effect::RequestError;
 use crate::text::{cut, printable};
+
+const LONGEST_MESSAGE: usize = 1024;
 
 /// Every message is one printable line.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -26,37 +27,27 @@ pub enum ApiError {
 }
 
 impl ApiError {
-    const LONGEST_MESSAGE: usize = 1024;
-
-    /// From the body of a failed response, which a proxy may have written instead.
-    pub fn from_response(code: StatusCode, body: &[u8], rule: Rule) -> Self {
-        let json_message = || {
-            let status: serde_json::Value = serde_json::from_slice(body).ok()?;
-            Some(status["message"].as_str()?.to_owned())
-        };
-        let message = wire::decode::<wire::Status>(body)
-            .map(|status| status.message)
-            .ok()
-            .or_else(json_message)
-            .unwrap_or_else(|| format!("{code} {}", String::from_utf8_lossy(body).trim()));
-        // Admission, quota's above all, also answers 403. Only the authorizer words it this way.
-        if code == StatusCode::FORBIDDEN
-            && message.contains(&format!("cannot {} resource", rule.verb))
-        {
-            return Self::Forbidden(rule);
-        }
-        Self::status(code, &message)
-    }
-
     pub fn status(code: StatusCode, message: &str) -> Self {
-        Self::Status { code, message: printable(cut(message, Self::LONGEST_MESSAGE)).into_owned() }
+        Self::Status { code, message: line(message) }
     }
 
-    /// Names the innermost cause: the outer ones only name layers of the client.
+    /// Takes the innermost cause: the outer ones only name layers of the client.
     pub fn unreachable(error: &(dyn Error + 'static)) -> Self {
         let cause =
             std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
-        Self::Unreachable(printable(&cause.to_string()).into_owned())
+        cause.downcast_ref().cloned().unwrap_or_else(|| Self::no_answer(&cause.to_string()))
+    }
+
+    pub fn no_answer(why: &str) -> Self {
+        Self::Unreachable(line(why))
+    }
+
+    pub fn not_sent(why: &str) -> Self {
+        Self::NotSent(line(why))
+    }
+
+    pub fn not_leading() -> Self {
+        Self::not_sent("this process no longer leads")
     }
 
     pub fn timed_out() -> Self {
@@ -92,4 +83,14 @@ impl From<prost::DecodeError> for ApiError {
     fn from(error: prost::DecodeError) -> Self {
         Self::Malformed(error.to_string())
     }
+}
+
+impl From<serde_json::Error> for ApiError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Malformed(line(&format!("it is not the JSON that was expected: {error}")))
+    }
+}
+
+fn line(text: &str) -> String {
+    printable(cut(text, LONGEST_MESSAGE)).into_owned()
 }

@@ -3,13 +3,17 @@
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
+use http::Response;
+use http::header::CONTENT_TYPE;
 use http_body_util::BodyExt;
 use kube::client::Body;
 use prost::Message;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use super::error::ApiError;
-use super::wire::{self, MAGIC};
+use super::wire::{self, MAGIC, Object};
 
 /// Far above etcd's limit on an object. A longer frame means that we have lost our place.
 const LONGEST_FRAME: usize = 64 << 20;
@@ -19,6 +23,37 @@ pub struct Frames {
     buffer: BytesMut,
     /// How long the stream may stay silent.
     patience: Duration,
+    pub encoding: Encoding,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Encoding {
+    Protobuf,
+    Json,
+}
+
+pub enum Event<T> {
+    Applied(T),
+    Deleted(T),
+    /// Holds only the version that the watch has reached.
+    Bookmark(T),
+    Error(wire::Status),
+}
+
+#[derive(Deserialize)]
+struct JsonEvent {
+    r#type: String,
+    object: serde_json::Value,
+}
+
+impl<T> Event<T> {
+    fn of(kind: &str, object: T) -> Self {
+        match kind {
+            "ADDED" | "MODIFIED" => Self::Applied(object),
+            "DELETED" => Self::Deleted(object),
+            _ => Self::Bookmark(object),
+        }
+    }
 }
 
 /// A field of a list.
@@ -28,20 +63,68 @@ pub enum ListPart {
 }
 
 impl Frames {
-    pub fn new(body: Body, patience: Duration) -> Self {
-        Self { body, buffer: BytesMut::new(), patience }
+    pub fn new(response: Response<Body>, patience: Duration) -> Self {
+        let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+        let is_json = kind.is_some_and(|kind| kind.starts_with("application/json"));
+        let encoding = if is_json { Encoding::Json } else { Encoding::Protobuf };
+        Self { body: response.into_body(), buffer: BytesMut::new(), patience, encoding }
     }
 
-    /// A watch is a run of events, each behind its length as four bytes. Gives the event's type
-    /// and its object's bytes. Nothing is lost if the wait is cancelled.
-    pub async fn next_event(&mut self) -> Result<Option<(String, Vec<u8>)>, ApiError> {
+    /// Nothing is lost if the wait is cancelled.
+    pub async fn next_event<T: Object>(&mut self) -> Result<Option<Event<T>>, ApiError> {
+        if self.encoding == Encoding::Json {
+            let Some(JsonEvent { r#type, object }) = self.next_json().await? else {
+                return Ok(None);
+            };
+            return Ok(Some(match r#type.as_str() {
+                "ERROR" => Event::Error(serde_json::from_value(object)?),
+                kind => Event::of(kind, serde_json::from_value(object)?),
+            }));
+        }
         if self.buffer.is_empty() && !self.read_more().await? {
             return Ok(None);
         }
+        // Each event stands behind its length, as four bytes.
         self.fill(4).await?;
         let length = (&self.buffer[..4]).get_u32() as usize;
         let event = wire::WatchEvent::decode(&self.take(4 + length).await?[4..])?;
-        Ok(Some((event.r#type, wire::unwrap(&event.object.unwrap_or_default().raw)?)))
+        if self.buffer.is_empty() {
+            // Most watches are quiet for most of the time.
+            self.buffer = BytesMut::new();
+        }
+        let object = wire::unwrap(&event.object.unwrap_or_default().raw)?;
+        Ok(Some(match event.r#type.as_str() {
+            "ERROR" => Event::Error(wire::Status::decode(object.as_slice())?),
+            kind => Event::of(kind, T::decode_leniently(&object)),
+        }))
+    }
+
+    async fn next_json(&mut self) -> Result<Option<JsonEvent>, ApiError> {
+        loop {
+            let mut values = serde_json::Deserializer::from_slice(&self.buffer).into_iter();
+            let next = values.next();
+            let length = values.byte_offset();
+            match next {
+                Some(Err(error)) if error.is_eof() && self.buffer.len() < LONGEST_FRAME => {
+                    self.fill(self.buffer.len() + 1).await?;
+                }
+                Some(event) => {
+                    self.buffer.advance(length);
+                    return Ok(Some(event?));
+                }
+                None => {
+                    if !self.read_more().await? {
+                        return Ok(None);
+                    }
+                }
+            }
+        }
+    }
+
+    /// A list in JSON is read in one piece.
+    pub async fn whole_json<T: DeserializeOwned>(&mut self) -> Result<T, ApiError> {
+        while self.read_more().await? {}
+        Ok(serde_json::from_slice(&std::mem::take(&mut self.buffer))?)
     }
 
     /// Steps into a list's envelope, and says how many bytes the list inside it has.
@@ -142,7 +225,8 @@ mod tests {
     }
 
     async fn items(body: &[u8]) -> Result<Vec<usize>, ApiError> {
-        let mut frames = Frames::new(Body::from(body.to_vec()), Duration::from_secs(60));
+        let mut frames =
+            Frames::new(Response::new(Body::from(body.to_vec())), Duration::from_secs(60));
         let mut remaining = frames.open_list().await?;
         let mut lengths = Vec::new();
         while let Some(part) = frames.next_part(&mut remaining).await? {

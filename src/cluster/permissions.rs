@@ -1,34 +1,46 @@
 //! Which RBAC rules the API server has found missing.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::request::Rule;
 
-#[derive(Debug, Default)]
-pub struct Permissions {
-    missing: Mutex<BTreeSet<Rule>>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Granted,
+    Denied,
 }
+
+/// How the latest use of each rule went.
+#[derive(Debug, Default)]
+pub struct Permissions(Mutex<BTreeMap<Rule, Access>>);
 
 impl Permissions {
     pub fn denied(&self, rule: Rule) {
-        if self.lock().insert(rule) {
+        let before = self.lock().insert(rule, Access::Denied);
+        if before != Some(Access::Denied) {
             tracing::error!(%rule, "A permission is missing; only what needs it is held up");
         }
     }
 
     pub fn granted(&self, rule: Rule) {
-        if self.lock().remove(&rule) {
+        let before = self.lock().insert(rule, Access::Granted);
+        if before == Some(Access::Denied) {
             tracing::info!(%rule, "A missing permission has been granted");
         }
     }
 
-    /// The rules whose latest use was denied.
-    pub fn missing(&self) -> Vec<Rule> {
-        self.lock().iter().copied().collect()
+    pub fn access(&self, rule: Rule) -> Option<Access> {
+        self.lock().get(&rule).copied()
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeSet<Rule>> {
-        self.missing.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The rules whose latest use was denied.
+    pub fn missing(&self) -> Vec<Rule> {
+        let rules = self.lock();
+        rules.iter().filter(|(_, access)| **access == Access::Denied).map(|it| *it.0).collect()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<Rule, Access>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -103,14 +103,17 @@ pub struct ApiRequest {
     uri: String,
     accept: &'static str,
     patch_type: PatchType,
+    /// Whether it is sent again when the server answers "later".
+    pub(super) is_repeated: bool,
     body: Bytes,
 }
 
 const JSON: &str = "application/json";
+const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application/json";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 impl ApiRequest {
-    /// On a collection, or on one object of it. Asks for protobuf.
+    /// On a collection, or on one object of it. Prefers protobuf.
     pub fn new(
         verb: Verb,
         resource: Resource,
@@ -122,9 +125,15 @@ impl ApiRequest {
         for segment in scope.chain([resource.plural]).chain(name).chain(resource.subresource) {
             _ = write!(uri, "/{}", utf8_percent_encode(segment, ESCAPED));
         }
-        let accept = "application/vnd.kubernetes.protobuf";
-        let patch_type = PatchType::Strategic;
-        Self { rule: Rule { verb, resource }, uri, accept, patch_type, body: Bytes::new() }
+        let (accept, patch_type) = (PROTOBUF_OR_JSON, PatchType::Strategic);
+        Self {
+            rule: Rule { verb, resource },
+            uri,
+            accept,
+            patch_type,
+            is_repeated: true,
+            body: Bytes::new(),
+        }
     }
 
     pub fn on(verb: Verb, resource: Resource, key: &Key) -> Self {
@@ -148,6 +157,15 @@ impl ApiRequest {
 
     pub fn accept(self, accept: &'static str) -> Self {
         Self { accept, ..self }
+    }
+
+    pub(super) fn prefers_protobuf(&self) -> bool {
+        self.accept == PROTOBUF_OR_JSON
+    }
+
+    /// Takes a 429 for an answer, as from an eviction that a disruption budget forbids.
+    pub fn once(self) -> Self {
+        Self { is_repeated: false, ..self }
     }
 
     pub fn patch_type(self, patch_type: PatchType) -> Self {

@@ -1,15 +1,18 @@
 //! Sends requests: rate limit, deadline, 429, and no write outside our term as leader.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::RETRY_AFTER;
-use http::{Response, StatusCode};
+use http::{Response, StatusCode, Version};
 use kube::client::Body;
+use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::failure::{self, Server};
+use super::term::Term;
 use crate::cluster::error::ApiError;
 use crate::cluster::limiter::{Limiter, Priority, Rate};
 use crate::cluster::permissions::Permissions;
@@ -18,26 +21,12 @@ use crate::cluster::wire;
 
 /// For the response's headers, and again for a body that is read whole. kube has no such limit.
 const DEADLINE: Duration = Duration::from_secs(30);
+/// For the headers of a watch, which the server sends before it does any work.
+const WATCH_DEADLINE: Duration = Duration::from_secs(15);
 const MOST_RETRIES: u32 = 10;
-const LONGEST_RETRY_AFTER: u64 = 300;
-
-/// Until when this process may act. With no election, it has no end.
-#[derive(Clone, Debug, Default)]
-pub struct Term(Arc<Mutex<Option<Instant>>>);
-
-impl Term {
-    pub fn end_at(&self, end: Instant) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(end);
-    }
-
-    pub fn end(&self) -> Option<Instant> {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn is_over(&self) -> bool {
-        self.end().is_some_and(|end| end <= Instant::now())
-    }
-}
+/// Bounds the connections, however many workers there are. Watches and the Lease do not count.
+const MOST_UNANSWERED: usize = 64;
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub struct Client {
@@ -49,9 +38,12 @@ pub struct Client {
 struct Shared {
     http: kube::Client,
     limiter: Option<Limiter>,
+    unanswered: Semaphore,
     permissions: Permissions,
     term: Term,
     work_under_way: AtomicUsize,
+    has_pings: AtomicBool,
+    refuses_protobuf: AtomicBool,
 }
 
 impl Client {
@@ -59,9 +51,12 @@ impl Client {
         let shared = Shared {
             http,
             limiter: rate.map(Limiter::new),
+            unanswered: Semaphore::new(MOST_UNANSWERED),
             permissions: Permissions::default(),
             term: Term::default(),
             work_under_way: AtomicUsize::new(0),
+            has_pings: AtomicBool::new(false),
+            refuses_protobuf: AtomicBool::new(false),
         };
         Self { shared: Arc::new(shared), priority: Priority::Work, timeout: DEADLINE }
     }
@@ -73,6 +68,11 @@ impl Client {
     /// Zero means no limit.
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout: if timeout.is_zero() { Duration::MAX } else { timeout }, ..self }
+    }
+
+    /// How long an answer may take to begin, or may pause. It does not hold for watches.
+    pub fn timeout(&self) -> Duration {
+        self.timeout
     }
 
     pub fn permissions(&self) -> &Permissions {
@@ -88,69 +88,128 @@ impl Client {
         self.shared.work_under_way.load(Ordering::Relaxed) > 0
     }
 
+    /// Whether the latest answer came over HTTP/2, whose pings find a silent connection.
+    pub fn has_pings(&self) -> bool {
+        self.shared.has_pings.load(Ordering::Relaxed)
+    }
+
     /// Sends a request whose answer is one object.
-    pub async fn object<T: prost::Message + Default>(
+    pub async fn object<T: prost::Message + Default + DeserializeOwned>(
         &self,
         request: &ApiRequest,
     ) -> Result<T, ApiError> {
         wire::decode(&self.bytes(request).await?)
     }
 
-    pub async fn json<T: serde::de::DeserializeOwned>(
-        &self,
-        request: ApiRequest,
-    ) -> Result<T, ApiError> {
-        let body = self.bytes(&request.accept_json()).await?;
-        serde_json::from_slice(&body).map_err(|error| ApiError::Malformed(error.to_string()))
+    pub async fn json<T: DeserializeOwned>(&self, request: ApiRequest) -> Result<T, ApiError> {
+        Ok(serde_json::from_slice(&self.bytes(&request.accept_json()).await?)?)
     }
 
     pub async fn bytes(&self, request: &ApiRequest) -> Result<Bytes, ApiError> {
         let _counted =
             (self.priority == Priority::Work).then(|| Counted::new(&self.shared.work_under_way));
-        whole(self.stream(request).await?).await
+        self.whole(self.stream(request).await?.into_body()).await
     }
 
-    /// Returns the body of a successful response as it arrives.
-    pub async fn stream(&self, request: &ApiRequest) -> Result<Body, ApiError> {
-        let mut retries = 0;
-        let (response, body) = loop {
-            let response = self.send(request).await?;
-            match retry_after(&response, request.rule.verb).filter(|_| retries < MOST_RETRIES) {
-                Some(wait) => sleep(wait).await,
-                None => break response.into_parts(),
+    /// Returns a successful response, whose body is still arriving. It waits out the refusals of
+    /// an API server that is starting.
+    pub async fn stream(&self, request: &ApiRequest) -> Result<Response<Body>, ApiError> {
+        let (rule, mut refused_at, mut is_last_try) = (request.rule, None, false);
+        let outcome = loop {
+            let outcome = self.send_until_admitted(request).await;
+            let access = self.permissions().access(rule);
+            if is_last_try || !outcome.as_ref().is_err_and(|it| failure::may_pass(it, access)) {
+                break outcome;
             }
+            let since = *refused_at.get_or_insert_with(Instant::now);
+            is_last_try = since.elapsed() >= failure::patience(self.server().await, access);
+            if !is_last_try {
+                sleep(PAUSE_AFTER_REFUSAL).await;
+            }
+        };
+        match &outcome {
+            Err(ApiError::Forbidden(_)) => self.permissions().denied(rule),
+            // Of the errors, these two come only after authorization.
+            Err(error) if !error.is(StatusCode::NOT_FOUND) && !error.is(StatusCode::CONFLICT) => {}
+            _ => self.permissions().granted(rule),
+        }
+        outcome
+    }
+
+    /// Repeats the request for as long as the server asks for that.
+    async fn send_until_admitted(&self, request: &ApiRequest) -> Result<Response<Body>, ApiError> {
+        let mut retries = 0;
+        let response = loop {
+            let mut response = self.send(request).await?;
+            if response.status() == StatusCode::NOT_ACCEPTABLE && request.prefers_protobuf() {
+                self.shared.refuses_protobuf.store(true, Ordering::Relaxed);
+                response = self.send(request).await?;
+            }
+            let wait = failure::retry_after(&response, request.rule.verb);
+            let may_repeat = request.is_repeated && retries < MOST_RETRIES;
+            let Some(wait) = wait.filter(|_| may_repeat) else { break response };
+            drop(response);
+            sleep(wait).await;
             retries += 1;
         };
-        if response.status.is_success() {
-            self.permissions().granted(request.rule);
-            return Ok(body);
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
         }
-        let error = ApiError::from_response(response.status, &whole(body).await?, request.rule);
-        match error {
-            ApiError::Forbidden(rule) => self.permissions().denied(rule),
-            // These come only after authorization.
-            _ if error.is(StatusCode::NOT_FOUND) || error.is(StatusCode::CONFLICT) => {
-                self.permissions().granted(request.rule);
-            }
-            _ => {}
-        }
-        Err(error)
+        Err(failure::from_response(status, &self.whole(response.into_body()).await?, request.rule))
     }
 
     async fn send(&self, request: &ApiRequest) -> Result<Response<Body>, ApiError> {
         let verb = request.rule.verb;
-        if let Some(limiter) = self.shared.limiter.as_ref().filter(|_| verb != Verb::Watch) {
+        let is_limited = verb != Verb::Watch && self.priority != Priority::Exempt;
+        if let Some(limiter) = self.shared.limiter.as_ref().filter(|_| is_limited) {
             limiter.admit(self.priority).await;
         }
-        // Checked last, as any wait may have outlasted the term.
-        if verb == Verb::Patch && self.priority == Priority::Work && self.term().is_over() {
-            return Err(ApiError::NotSent("this process no longer leads".into()));
+        let _permit = if is_limited { self.shared.unanswered.acquire().await.ok() } else { None };
+        let needs_json =
+            request.prefers_protobuf() && self.shared.refuses_protobuf.load(Ordering::Relaxed);
+        let http =
+            if needs_json { request.clone().accept_json().to_http() } else { request.to_http() };
+        let mut http = http.map_err(|error| ApiError::not_sent(&error.to_string()))?;
+        if verb == Verb::Patch && self.priority == Priority::Work {
+            // Any wait may have outlasted the term, and so may the wait for a connection.
+            if self.term().is_over() {
+                return Err(ApiError::not_leading());
+            }
+            http.extensions_mut().insert(self.term().clone());
         }
-        let request = request.to_http().map_err(|error| ApiError::NotSent(error.to_string()))?;
-        match timeout(self.timeout, self.shared.http.send(request)).await {
-            Ok(response) => response.map_err(|error| ApiError::unreachable(&error)),
-            Err(_) => Err(ApiError::timed_out()),
-        }
+        self.exchange(http, if verb == Verb::Watch { WATCH_DEADLINE } else { self.timeout }).await
+    }
+
+    async fn exchange(
+        &self,
+        request: http::Request<Body>,
+        deadline: Duration,
+    ) -> Result<Response<Body>, ApiError> {
+        let response = timeout(deadline, self.shared.http.send(request)).await;
+        let response = response.map_err(|_| ApiError::timed_out())?;
+        let response = response.map_err(|error| ApiError::unreachable(&error))?;
+        self.shared.has_pings.store(response.version() == Version::HTTP_2, Ordering::Relaxed);
+        Ok(response)
+    }
+
+    /// Everybody may read both paths, unless the RBAC rules are not loaded yet. A cluster may have
+    /// closed `/readyz` on purpose, but kubectl cannot work without `/api`.
+    async fn server(&self) -> Server {
+        let status = async |path| {
+            let request = http::Request::get(path).body(Body::empty()).ok()?;
+            Some(self.exchange(request, self.timeout).await.ok()?.status())
+        };
+        let is_starting = match status("/readyz").await {
+            Some(StatusCode::FORBIDDEN) => status("/api").await == Some(StatusCode::FORBIDDEN),
+            status => status.is_some_and(|status| status.is_server_error()),
+        };
+        if is_starting { Server::Starting } else { Server::Ready }
+    }
+
+    async fn whole(&self, body: Body) -> Result<Bytes, ApiError> {
+        let read = timeout(self.timeout, body.collect_bytes()).await;
+        read.map_err(|_| ApiError::timed_out())?.map_err(|error| ApiError::unreachable(&error))
     }
 
     /// The version of VolumeAttributesClass that this cluster serves, if any.
@@ -169,26 +228,6 @@ impl Client {
     }
 }
 
-async fn whole(body: Body) -> Result<Bytes, ApiError> {
-    let read = timeout(DEADLINE, body.collect_bytes()).await.map_err(|_| ApiError::timed_out())?;
-    read.map_err(|error| ApiError::unreachable(&error))
-}
-
-/// How long the server wants us to wait before we ask again. Every write of ours is conditional
-/// or named, so a repeat is harmless even where the first one may have been carried out.
-fn retry_after(response: &Response<Body>, verb: Verb) -> Option<Duration> {
-    let header = response
-        .headers()
-        .get(RETRY_AFTER)
-        .and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-    let seconds = match response.status() {
-        StatusCode::TOO_MANY_REQUESTS => header.unwrap_or(1),
-        status if status.is_server_error() && verb != Verb::Watch => header?,
-        _ => return None,
-    };
-    Some(Duration::from_secs(seconds.min(LONGEST_RETRY_AFTER)))
-}
-
 /// Counts one request for as long as it lives, cancelled or not.
 struct Counted<'a>(&'a AtomicUsize);
 
@@ -202,28 +241,5 @@ impl<'a> Counted<'a> {
 impl Drop for Counted<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Ordering::Relaxed);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_server_decides_when_a_request_is_repeated() {
-        let wait = |status: u16, header: Option<&str>| {
-            let mut response = Response::builder().status(status);
-            if let Some(seconds) = header {
-                response = response.header(RETRY_AFTER, seconds);
-            }
-            retry_after(&response.body(Body::empty()).unwrap(), Verb::Patch)
-                .map(|wait| wait.as_secs())
-        };
-        assert_eq!(wait(429, Some("7")), Some(7));
-        assert_eq!(wait(429, None), Some(1));
-        assert_eq!(wait(429, Some("99999999999")), Some(LONGEST_RETRY_AFTER));
-        assert_eq!(wait(503, Some("2")), Some(2));
-        assert_eq!(wait(503, None), None);
-        assert_eq!(wait(409, Some("2")), None);
     }
 }

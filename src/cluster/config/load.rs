@@ -11,11 +11,10 @@ use percent_encoding::percent_decode_str;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::connect::connect;
 use super::kubeconfig::{self, Choice};
 use super::overrides::{ConnectionFlags, given};
 use super::{in_cluster, proxy};
-use crate::cluster::client::{Client, data_or_file};
+use crate::cluster::client::{Client, connect, data_or_file};
 
 pub struct Connection {
     pub client: Client,

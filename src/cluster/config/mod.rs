@@ -1,13 +1,12 @@
 //! Finds the API server, and whom to be there, as client-go and kubectl do.
 
-mod connect;
 mod in_cluster;
 mod kubeconfig;
 mod load;
 mod overrides;
 mod proxy;
 
-pub use connect::{connect, install_tls_provider};
+pub use super::client::{connect, install_tls_provider};
 pub use in_cluster::own_namespace;
 pub use kubeconfig::without_excerpt;
 pub use load::{Connection, context_names, load, open};

@@ -1,5 +1,14 @@
 //! From a request to bytes on a socket: credentials, connections, proxies and TLS.
 
+mod connection;
+mod credentials;
+mod dial;
+mod exec;
 mod pem;
+mod pool;
+mod service;
+mod tls;
 
 pub use pem::data_or_file;
+pub use service::connect;
+pub use tls::install_tls_provider;

@@ -1,20 +1,13 @@
-//! Kubernetes objects as protobuf, generated from `proto/kubernetes.proto`.
-//!
-//! Protobuf costs the API server and us a fraction of what JSON does, and lets us step over every
-//! field that we do not read.
+//! What all objects have in common.
 
 use prost::Message;
+use serde::de::DeserializeOwned;
 
-use super::error::ApiError;
+use super::messages::{AnyObject, Claim, Class, Entry, ObjectMeta, Pod, QuantityEntry, Volume};
 use crate::text::printable;
 
-include!(concat!(env!("OUT_DIR"), "/kubernetes.rs"));
-
-/// What every protobuf body from the API server starts with.
-pub const MAGIC: &[u8] = b"k8s\0";
-
 /// An object that can be listed and watched.
-pub trait Object: Message + Default + 'static {
+pub trait Object: Message + Default + DeserializeOwned + 'static {
     fn meta(&self) -> Option<&ObjectMeta>;
 
     fn with_only(metadata: Option<ObjectMeta>) -> Self;
@@ -48,22 +41,6 @@ macro_rules! objects {
 }
 
 objects!(AnyObject, Claim, Volume, Class, Pod);
-
-impl std::fmt::Debug for Secret {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Secret").finish_non_exhaustive()
-    }
-}
-
-/// The object's own bytes, out of a whole body.
-pub fn unwrap(body: &[u8]) -> Result<Vec<u8>, ApiError> {
-    let envelope = body.strip_prefix(MAGIC).ok_or_else(ApiError::not_protobuf)?;
-    Ok(Envelope::decode(envelope)?.object)
-}
-
-pub fn decode<T: Message + Default>(body: &[u8]) -> Result<T, ApiError> {
-    Ok(T::decode(unwrap(body)?.as_slice())?)
-}
 
 /// The value under `key`, if it is text.
 pub fn lookup<'a>(entries: &'a [Entry], key: &str) -> Option<&'a str> {

@@ -1,0 +1,179 @@
+//! Whom a request comes from: a token, a password or a certificate, read again as it changes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::HeaderValue;
+use jiff::Timestamp;
+use kube::config::{AuthInfo, AuthProviderConfig};
+use secrecy::ExposeSecret;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::exec;
+use super::pem::data_or_file;
+use super::tls::{Identity, identity};
+
+/// As in client-go. The kubelet replaces a token minutes before it expires.
+const FILES_READ_EVERY: Duration = Duration::from_secs(60);
+/// A credential this young is not renewed for a 401, or a plugin would run for each request.
+const YOUNG: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub struct Credential {
+    pub authorization: Option<HeaderValue>,
+    pub identity: Option<Identity>,
+    obtained: Instant,
+    validity: Validity,
+}
+
+#[derive(Clone, Copy)]
+enum Validity {
+    /// From the kubeconfig, and the files that it names.
+    Stored,
+    /// From a plugin. The wall clock counts, as a laptop's other clock stops while it sleeps.
+    Until(Timestamp),
+    Rejected,
+}
+
+pub struct Credentials {
+    user: Arc<AuthInfo>,
+    current: Arc<Mutex<Credential>>,
+}
+
+impl Credentials {
+    /// Blocks while a plugin runs, so that no request's deadline cuts a login short.
+    pub fn new(user: AuthInfo) -> Result<Self> {
+        let current = Arc::new(Mutex::new(obtain(&user)?));
+        Ok(Self { user: Arc::new(user), current })
+    }
+
+    pub async fn current(&self) -> Result<Credential> {
+        let mut current = self.current.clone().lock_owned().await;
+        if !current.is_due() {
+            return Ok(current.clone());
+        }
+        let user = self.user.clone();
+        // The task keeps the lock, so a request that gives up leaves one plugin running, not two.
+        let mut renew = move || {
+            match obtain(&user) {
+                Ok(renewed) => *current = renewed,
+                Err(error) if uses_plugin(&user) => return Err(error),
+                // A file may be half replaced, or have been removed on purpose after our start.
+                Err(_) => (current.obtained, current.validity) = (Instant::now(), Validity::Stored),
+            }
+            Ok(current.clone())
+        };
+        if uses_plugin(&self.user) { tokio::task::spawn_blocking(renew).await? } else { renew() }
+    }
+
+    /// After a 401.
+    pub async fn reject(&self) {
+        let mut current = self.current.lock().await;
+        if current.obtained.elapsed() > YOUNG {
+            current.validity = Validity::Rejected;
+        }
+    }
+
+    /// What the user can do about a 401, where kubectl would have done it for them.
+    pub fn advice(&self) -> Option<&'static str> {
+        self.user.auth_provider.as_ref().map(|_| {
+            "the oidc auth-provider's id-token was refused, and only kubectl renews it: run any \
+             kubectl command first, or change to an exec plugin"
+        })
+    }
+}
+
+impl Credential {
+    fn is_due(&self) -> bool {
+        match self.validity {
+            Validity::Stored => self.obtained.elapsed() > FILES_READ_EVERY,
+            Validity::Until(expiry) => expiry <= Timestamp::now(),
+            Validity::Rejected => true,
+        }
+    }
+}
+
+/// Any other credential overrules a plugin, as in kubectl.
+fn uses_plugin(user: &AuthInfo) -> bool {
+    let others =
+        [&user.token_file, &user.username, &user.client_certificate, &user.client_certificate_data];
+    user.exec.is_some() && user.token.is_none() && others.iter().all(|other| other.is_none())
+}
+
+fn obtain(user: &AuthInfo) -> Result<Credential> {
+    let (authorization, certificate, key, validity);
+    if let Some(plugin) = user.exec.as_ref().filter(|_| uses_plugin(user)) {
+        let issued = exec::run(plugin)?;
+        authorization = issued.token.as_deref().map(bearer);
+        certificate = issued.client_certificate_data.map(String::into_bytes);
+        key = issued.client_key_data.map(String::into_bytes);
+        validity = Validity::Until(issued.expiration_timestamp.map_or(Timestamp::MAX, |it| it.0));
+    } else {
+        authorization = stored_authorization(user)?;
+        let (data, file) = (&user.client_certificate_data, &user.client_certificate);
+        certificate = data_or_file("client-certificate", data.as_deref(), file.as_deref())?;
+        let data = user.client_key_data.as_ref().map(ExposeSecret::expose_secret);
+        // kubectl passes over a key that has no certificate.
+        let read_key = |_| data_or_file("client-key", data, user.client_key.as_deref());
+        key = certificate.as_ref().map(read_key).transpose()?.flatten();
+        validity = Validity::Stored;
+    }
+    let pair = |certificate: Vec<u8>| {
+        identity(&certificate, &key.context("the client certificate comes without a client-key")?)
+    };
+    Ok(Credential {
+        authorization: authorization.map(header).transpose()?,
+        identity: certificate.map(pair).transpose()?,
+        obtained: Instant::now(),
+        validity,
+    })
+}
+
+fn stored_authorization(user: &AuthInfo) -> Result<Option<String>> {
+    let inline = user.token.as_ref().map(|token| bearer(token.expose_secret()));
+    match user.token_file.as_deref().map(token_file) {
+        Some(Ok(token)) => return Ok(Some(token)),
+        Some(Err(error)) if inline.is_none() => return Err(error),
+        _ if inline.is_some() => return Ok(inline),
+        _ => {}
+    }
+    if let Some(name) = &user.username {
+        let password = user.password.as_ref().map_or("", ExposeSecret::expose_secret);
+        return Ok(Some(format!("Basic {}", BASE64_STANDARD.encode(format!("{name}:{password}")))));
+    }
+    user.auth_provider.as_ref().map(provider_token).transpose()
+}
+
+fn token_file(path: &str) -> Result<String> {
+    let text = std::fs::read_to_string(path);
+    let text = text.with_context(|| format!("cannot read tokenFile {path}"))?;
+    match text.trim_start_matches('\u{feff}').trim() {
+        "" => bail!("tokenFile {path} is empty"),
+        token => Ok(bearer(token)),
+    }
+}
+
+/// Renewing it could use up the refresh token, which kubectl would then still have on file.
+fn provider_token(provider: &AuthProviderConfig) -> Result<String> {
+    if provider.name != "oidc" {
+        bail!("kubectl has dropped the auth-provider {}: use an exec plugin", provider.name);
+    }
+    let token = provider.config.get("id-token").filter(|token| !token.is_empty());
+    let token = token.context("the oidc auth-provider has no id-token: run kubectl once")?;
+    Ok(bearer(token))
+}
+
+fn bearer(token: &str) -> String {
+    format!("Bearer {}", token.trim())
+}
+
+fn header(text: String) -> Result<HeaderValue> {
+    let header = HeaderValue::try_from(text).ok();
+    let mut header = header.context("the token holds a line break or another control character")?;
+    header.set_sensitive(true);
+    Ok(header)
+}

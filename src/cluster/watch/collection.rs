@@ -1,0 +1,46 @@
+//! The objects that one list or watch is about.
+
+use std::time::Duration;
+
+use crate::cluster::client::Client;
+use crate::cluster::error::ApiError;
+use crate::cluster::frames::Frames;
+use crate::cluster::request::{ApiRequest, Resource, Verb};
+
+/// How far from the time that we asked for a healthy watch may end.
+pub const WATCH_SLACK: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug)]
+pub struct Collection {
+    pub resource: Resource,
+    pub namespace: Option<String>,
+    /// `fieldSelector` or `labelSelector`, and its value.
+    pub selector: Option<(&'static str, String)>,
+}
+
+impl Collection {
+    pub fn all(resource: Resource) -> Self {
+        Self { resource, namespace: None, selector: None }
+    }
+
+    pub fn request(&self, verb: Verb) -> ApiRequest {
+        let request = ApiRequest::new(verb, self.resource, self.namespace.as_deref(), None);
+        self.selector.iter().fold(request, |request, (key, value)| request.query(key, value))
+    }
+
+    /// Starts one watch, which the server ends after [`watch_length`].
+    pub async fn watch(&self, client: &Client, version: &str) -> Result<Frames, ApiError> {
+        let length = watch_length(client);
+        let request = (self.request(Verb::Watch))
+            .query("watch", "true")
+            .query("resourceVersion", version)
+            .query("allowWatchBookmarks", "true")
+            .query("timeoutSeconds", &length.as_secs().to_string());
+        Ok(Frames::new(client.stream(&request).await?, length + WATCH_SLACK))
+    }
+}
+
+/// A watch is cheap to renew. Without pings, only its overdue end shows that it has gone silent.
+pub fn watch_length(client: &Client) -> Duration {
+    Duration::from_secs(if client.has_pings() { 60 } else { 10 })
+}

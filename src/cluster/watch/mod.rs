@@ -1,0 +1,10 @@
+//! Lists a collection and then follows it, for ever.
+
+mod collection;
+mod follow;
+mod list;
+mod position;
+
+pub use collection::Collection;
+pub use follow::{Change, follow};
+pub use list::{Freshness, List};
