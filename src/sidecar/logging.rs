@@ -1,4 +1,11 @@
 //! Log lines on standard error, as text or JSON.
+//!
+//! A thread of its own writes them, so that a pipe which nobody reads holds up nothing else.
+//! tracing-appender would, at exit, report such a pipe by printing to it.
+
+use std::io::{self, Write};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -14,15 +21,85 @@ pub enum LogFormat {
 
 /// klog's level for debugging. Charts commonly pass 2, and mean the usual lines by it.
 const DEBUG_VERBOSITY: u32 = 4;
+const MOST_WAITING_BYTES: usize = 256 << 10;
+const LONGEST_FLUSH: Duration = Duration::from_secs(1);
+
+static QUEUE: Mutex<Queue> =
+    Mutex::new(Queue { waiting: Vec::new(), is_writing: false, dropped: 0 });
+static CHANGED: Condvar = Condvar::new();
+
+struct Queue {
+    waiting: Vec<u8>,
+    is_writing: bool,
+    dropped: u64,
+}
 
 pub fn start(format: LogFormat, verbosity: u32) {
+    std::thread::spawn(write_lines);
     let level = if verbosity >= DEBUG_VERBOSITY { Level::DEBUG } else { Level::INFO };
     // Only our own lines: libraries log headers and bodies, and those hold secrets.
     let logs = registry().with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level));
-    let lines =
-        fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let lines = fmt::layer().with_writer(|| Line).with_target(false).log_internal_errors(false);
     match format {
         LogFormat::Text => logs.with(lines).init(),
         LogFormat::Json => logs.with(lines.json().flatten_event(true)).init(),
     }
+}
+
+/// How many lines were lost because standard error took them too slowly.
+pub fn dropped_lines() -> u64 {
+    queue().dropped
+}
+
+/// Call it before exiting. It waits a second at most for the last lines to be written.
+pub fn flush() {
+    let is_busy = |queue: &mut Queue| queue.is_writing || !queue.waiting.is_empty();
+    drop(CHANGED.wait_timeout_while(queue(), LONGEST_FLUSH, is_busy));
+}
+
+/// tracing hands over each line in one write.
+struct Line;
+
+impl Write for Line {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let mut queue = queue();
+        if queue.waiting.len() < MOST_WAITING_BYTES {
+            queue.waiting.extend_from_slice(line);
+            CHANGED.notify_all();
+        } else {
+            queue.dropped += 1;
+        }
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn write_lines() {
+    let mut reported = 0;
+    loop {
+        let (lines, dropped) = next_lines();
+        if dropped > reported {
+            tracing::warn!(lines = dropped - reported, "Dropped log lines that nobody was reading");
+            reported = dropped;
+        }
+        _ = io::stderr().write_all(&lines);
+    }
+}
+
+/// Waits for lines. Also tells how many have been dropped so far.
+fn next_lines() -> (Vec<u8>, u64) {
+    let mut queue = queue();
+    queue.is_writing = false;
+    CHANGED.notify_all();
+    let waited = CHANGED.wait_while(queue, |queue| queue.waiting.is_empty());
+    let mut queue = waited.unwrap_or_else(PoisonError::into_inner);
+    queue.is_writing = true;
+    (std::mem::take(&mut queue.waiting), queue.dropped)
+}
+
+fn queue() -> MutexGuard<'static, Queue> {
+    QUEUE.lock().unwrap_or_else(PoisonError::into_inner)
 }
