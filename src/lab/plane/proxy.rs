@@ -21,6 +21,8 @@ struct Link {
     mode: Mode,
     /// Counted, so that a connection notices even a cut that was restored at once.
     cuts: u64,
+    /// A connection from before the latest of these is dead.
+    swallowings: u64,
 }
 
 /// A loopback TCP proxy. It runs on the current tokio runtime until it is dropped.
@@ -32,7 +34,7 @@ pub struct Proxy {
 impl Proxy {
     pub async fn start(upstream: SocketAddr) -> Result<Self> {
         let address = free_address()?;
-        let (link, seen) = watch::channel(Link { mode: Mode::Open, cuts: 0 });
+        let (link, seen) = watch::channel(Link { mode: Mode::Open, cuts: 0, swallowings: 0 });
         let listener = bind(address).await;
         tokio::spawn(serve(listener, address, upstream, seen));
         Ok(Self { address, link })
@@ -44,13 +46,20 @@ impl Proxy {
 
     /// Closes every connection, and refuses new ones.
     pub fn cut(&self) {
-        self.link.send_modify(|link| *link = Link { mode: Mode::Cut, cuts: link.cuts + 1 });
+        self.link
+            .send_modify(|link| *link = Link { mode: Mode::Cut, cuts: link.cuts + 1, ..*link });
     }
 
     /// Keeps and accepts connections, but passes nothing on. As after a real partition, what was
     /// sent meanwhile arrives once the link is restored.
     pub fn blackhole(&self) {
         self.link.send_modify(|link| link.mode = Mode::Silent);
+    }
+
+    /// The open connections stay open but never pass on another byte, as when a load balancer has
+    /// forgotten them. New ones work.
+    pub fn swallow(&self) {
+        self.link.send_modify(|link| link.swallowings += 1);
     }
 
     pub fn restore(&self) {
@@ -75,8 +84,8 @@ async fn serve(
     mut link: watch::Receiver<Link>,
 ) {
     loop {
-        let Link { mode, cuts } = *link.borrow_and_update();
-        if mode == Mode::Cut {
+        let now = *link.borrow_and_update();
+        if now.mode == Mode::Cut {
             drop(listener);
             if link.wait_for(|link| link.mode != Mode::Cut).await.is_err() {
                 return;
@@ -88,7 +97,7 @@ async fn serve(
             biased;
             changed = link.changed() => if changed.is_err() { return },
             accepted = listener.accept() => if let Ok((client, _)) = accepted {
-                tokio::spawn(relay(client, upstream, link.clone(), cuts));
+                tokio::spawn(relay(client, upstream, link.clone(), now));
             },
         }
     }
@@ -98,9 +107,9 @@ async fn relay(
     mut client: TcpStream,
     upstream: SocketAddr,
     mut link: watch::Receiver<Link>,
-    cuts: u64,
+    at_start: Link,
 ) {
-    let mut copy = std::pin::pin!(async {
+    let mut copy = Box::pin(async {
         let mut server = TcpStream::connect(upstream).await?;
         client.set_nodelay(true)?;
         server.set_nodelay(true)?;
@@ -108,13 +117,22 @@ async fn relay(
     });
     loop {
         let now = *link.borrow_and_update();
-        if now.cuts != cuts {
+        if now.cuts != at_start.cuts {
             return;
+        }
+        if now.swallowings != at_start.swallowings {
+            break;
         }
         tokio::select! {
             biased;
             changed = link.changed() => if changed.is_err() { return },
             _ = &mut copy, if now.mode == Mode::Open => return,
         }
+    }
+    drop(copy);
+    let mut nowhere = tokio::io::sink();
+    tokio::select! {
+        _ = link.wait_for(|now| now.cuts != at_start.cuts) => {}
+        _ = tokio::io::copy(&mut client, &mut nowhere) => {}
     }
 }
