@@ -4,18 +4,20 @@
 mod kubernetes_json;
 
 /// Messages that can hold secrets. They get no derived `Debug`, so no log line can print them.
-const SENSITIVE: [&str; 6] = [
+const SENSITIVE: [&str; 7] = [
     ".kubernetes.Secret",
     ".csi.v1.ControllerModifyVolumeRequest",
     ".csi.v1.ControllerExpandVolumeRequest",
     ".csi.v1.CreateVolumeRequest",
     ".csi.v1.DeleteVolumeRequest",
+    ".csi.v1.NodeExpandVolumeRequest",
     ".csi.v1.VolumeCapability.MountVolume",
 ];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = protox::compile(["csi.proto", "kubernetes.proto"], ["proto"])?;
+    let files =
+        protox::compile(["csi.proto", "kubernetes.proto", "registration.proto"], ["proto"])?;
     kubernetes_json::derive(tonic_prost_build::configure())
         .build_client(false)
         .build_transport(false)

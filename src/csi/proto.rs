@@ -20,5 +20,6 @@ opaque_debug!(
     ControllerExpandVolumeRequest,
     CreateVolumeRequest,
     DeleteVolumeRequest,
+    NodeExpandVolumeRequest,
     volume_capability::MountVolume
 );

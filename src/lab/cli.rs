@@ -1,11 +1,12 @@
 //! The command line of `csi-lab`.
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use super::programs::KUBERNETES;
-use super::{bench, chaos, check, demo, mock, sidecar, up};
+use super::programs::{Debian, KUBERNETES, NODE, PROMETHEUS};
+use super::{bench, chaos, check, demo, mock, provision, sidecar, up};
 use crate::text::printable;
 
 /// The exit code of a command that could not do its job.
@@ -24,9 +25,16 @@ enum Command {
     /// Watch the sidecar at work on a real API server
     Demo(demo::Args),
     /// Run a control plane, a driver and the sidecar until Ctrl-C, for use with kubectl
-    Up(up::Args),
-    /// Find or install the control plane's programs, and print their paths
-    Install,
+    Up(up::interactive::Args),
+    /// Run a command against the stack of `up`, and exit with its code
+    Run(up::command::Args),
+    /// Find or install the programs that the lab runs, and print their paths
+    Install {
+        #[arg(default_value = "control-plane")]
+        part: Part,
+    },
+    #[command(hide = true)]
+    Provision(provision::Args),
     /// Serve a scriptable CSI plugin on a unix socket
     Mock(mock::Args),
     /// Test a driver against the contract that the sidecar relies on
@@ -37,11 +45,25 @@ enum Command {
     Chaos(chaos::Args),
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Part {
+    ControlPlane,
+    /// What --node adds
+    Node,
+    /// For the tests of the alerts and the dashboard
+    Prometheus,
+}
+
 pub fn main() -> ExitCode {
     // The sidecar has its own flag syntax and its own runtime, so clap and ours stay out of it.
-    let mut args = std::env::args_os().skip(1);
-    if args.next().is_some_and(|first| first == sidecar::SUBCOMMAND) {
-        return crate::sidecar::main(args.collect());
+    let mut args: Vec<_> = std::env::args_os().collect();
+    if args.get(1).is_some_and(|first| first == sidecar::SUBCOMMAND) {
+        return crate::sidecar::main(args.split_off(2));
+    }
+    // In the node's image of the built-in sidecar, this program has the sidecar's names.
+    let has_name = |name| args.first().is_some_and(|program| Path::new(program).ends_with(name));
+    if has_name("csi-modifier") || has_name("csi-resizer") {
+        return crate::sidecar::main(args.split_off(1));
     }
     crate::cluster::config::install_tls_provider();
     run(Cli::parse().command).unwrap_or_else(|error| {
@@ -55,8 +77,10 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Demo(args) => demo::run(args).await,
-            Command::Up(args) => up::run(args).await,
-            Command::Install => install().await,
+            Command::Up(args) => up::interactive::run(args).await,
+            Command::Run(args) => up::command::run(args).await,
+            Command::Provision(args) => provision::run(args).await,
+            Command::Install { part } => install(part).await,
             Command::Mock(args) => mock::run(args).await,
             Command::Check(args) => check::run(args).await,
             Command::Bench(args) => bench::run(args).await,
@@ -68,9 +92,17 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     outcome
 }
 
-async fn install() -> anyhow::Result<ExitCode> {
-    for program in KUBERNETES.programs() {
-        say!("{}", KUBERNETES.find(program).await?.display());
+async fn install(part: Part) -> anyhow::Result<ExitCode> {
+    let bundle = match part {
+        Part::ControlPlane => &KUBERNETES,
+        Part::Prometheus => &PROMETHEUS,
+        Part::Node => {
+            say!("{}", Debian::find().await?.folder.display());
+            &NODE
+        }
+    };
+    for program in bundle.programs() {
+        say!("{}", bundle.find(program).await?.display());
     }
     Ok(ExitCode::SUCCESS)
 }

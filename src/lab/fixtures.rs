@@ -1,6 +1,8 @@
 //! Classes, quotas and bound claims for one driver in one namespace.
 //!
-//! No provisioner or volume controller runs, so claims are bound here, by writing both sides.
+//! Most planes have no provisioner or binder, so claims are bound here, by writing both sides.
+
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::{Stream, StreamExt};
@@ -11,7 +13,7 @@ use serde_json::{Value, from_value, json};
 
 use super::objects::{apply, merge};
 use super::plane::Plane;
-use super::wait::{PATIENCE, poll};
+use super::wait::{PATIENCE, poll, poll_for};
 
 pub type Claim = PersistentVolumeClaim;
 
@@ -70,7 +72,15 @@ pub struct Fixtures {
 impl Fixtures {
     /// Creates the namespace, and a StorageClass of the same name that allows expansion.
     pub async fn create(plane: &Plane, namespace: &str, driver: &str) -> Result<Self> {
-        let client = plane.client().await?;
+        Self::create_with(plane.client().await?, plane.class_version(), namespace, driver).await
+    }
+
+    pub(crate) async fn create_with(
+        client: Client,
+        class_version: &'static str,
+        namespace: &str,
+        driver: &str,
+    ) -> Result<Self> {
         let metadata = json!({"name": namespace});
         apply(&client, json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
             .await?;
@@ -82,7 +92,6 @@ impl Fixtures {
             "allowVolumeExpansion": true,
         });
         apply(&client, storage_class).await?;
-        let class_version = plane.class_version();
         Ok(Self { client, namespace: namespace.into(), driver: driver.into(), class_version })
     }
 
@@ -199,6 +208,21 @@ impl Fixtures {
         Ok(())
     }
 
+    /// Creates a claim for a provisioner to serve, after a merge patch.
+    pub async fn request(&self, name: &str, size: &str, patch: &Value) -> Result<Claim> {
+        let mut manifest = json!({
+            "metadata": {"name": name},
+            "spec": {
+                "accessModes": ["ReadWriteOnce"],
+                "resources": {"requests": {"storage": size}},
+                "storageClassName": self.namespace,
+            },
+        });
+        merge(&mut manifest, patch);
+        let (claims, claim, options) = (self.claims(), from_value(manifest)?, Default::default());
+        admitted(|| claims.create(&options, &claim)).await
+    }
+
     /// Applies a merge patch to a claim.
     pub async fn patch(&self, name: &str, patch: Value) -> Result<Claim> {
         let (claims, patch, options) = (self.claims(), Patch::Merge(patch), Default::default());
@@ -243,12 +267,21 @@ impl Fixtures {
 
     /// The first version of the claim, from now on, that `wanted` accepts.
     pub async fn until(&self, name: &str, wanted: impl Fn(&Claim) -> bool) -> Result<Claim> {
+        self.until_within(PATIENCE, name, wanted).await
+    }
+
+    pub async fn until_within(
+        &self,
+        patience: Duration,
+        name: &str,
+        wanted: impl Fn(&Claim) -> bool,
+    ) -> Result<Claim> {
         let watch_once = || async {
             let versions = self.versions(name).await.ok()?;
             versions.filter(|claim| std::future::ready(wanted(claim))).next().await
         };
-        let found = poll(watch_once).await;
-        found.with_context(|| format!("claim {name} did not get there within {PATIENCE:?}"))
+        let found = poll_for(patience, watch_once).await;
+        found.with_context(|| format!("claim {name} did not get there within {patience:?}"))
     }
 }
 
@@ -262,7 +295,7 @@ where
             Err(kube::Error::Api(status)) if is_lag(&status.message) => {}
             outcome => return Ok(outcome?),
         }
-        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        tokio::time::sleep(Duration::from_millis(100)).await;
     }
     Ok(write().await?)
 }

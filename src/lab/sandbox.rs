@@ -67,10 +67,20 @@ impl Sandbox {
 
     /// Starts `command` with both of its outputs going to a new log file.
     pub fn spawn(&self, name: &str, command: &mut Command) -> Result<Process> {
+        self.spawn_with_stderr(name, command, None)
+    }
+
+    /// The same, but standard error goes to `stderr` if there is one.
+    pub fn spawn_with_stderr(
+        &self,
+        name: &str,
+        command: &mut Command,
+        stderr: Option<File>,
+    ) -> Result<Process> {
         let log = self.new_path(name, "log");
         let file = File::create(&log)?;
         command.process_group(Pid::from_child(&self.anchor).as_raw_nonzero().get());
-        command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
+        command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(stderr.unwrap_or(file));
         let child = command
             .spawn()
             .with_context(|| format!("cannot run {}", command.get_program().display()))?;
@@ -121,6 +131,11 @@ impl Process {
             Some(status) => anyhow::anyhow!("{} {what} ({status})", self.name),
             None => anyhow::anyhow!("{} {what}", self.name),
         }
+    }
+
+    /// Fails, and shows why, if it has exited.
+    pub fn check_running(&self) -> Result<()> {
+        self.exit_status().map_or(Ok(()), |_| Err(self.failure("has exited")))
     }
 
     /// Does nothing once it has exited, when its id may be another process's.

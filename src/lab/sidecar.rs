@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::fs::File;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -26,12 +27,20 @@ pub struct Sidecar {
     /// The first argument, if the program needs one before the flags.
     subcommand: Option<&'static str>,
     api_address: Option<SocketAddr>,
+    stderr: Option<PathBuf>,
 }
 
 impl Sidecar {
     pub fn at(program: impl Into<PathBuf>) -> Self {
         let program = program.into();
-        Self { program, args: Vec::new(), env: Vec::new(), subcommand: None, api_address: None }
+        Self {
+            program,
+            args: Vec::new(),
+            env: Vec::new(),
+            subcommand: None,
+            api_address: None,
+            stderr: None,
+        }
     }
 
     /// The sidecar's code as linked into the running `csi-lab`, so it is never missing or stale.
@@ -67,6 +76,12 @@ impl Sidecar {
         self
     }
 
+    /// Sends its standard error to a file that exists, such as a FIFO, and not to its log.
+    pub fn stderr_to(mut self, path: impl Into<PathBuf>) -> Self {
+        self.stderr = Some(path.into());
+        self
+    }
+
     /// Starts it as `account`, whose namespace is then also that of its Lease.
     pub fn start(&self, plane: &Plane, account: &Account, socket: &Path) -> Result<Process> {
         let address = self.api_address.unwrap_or(plane.address());
@@ -78,6 +93,9 @@ impl Sidecar {
             command.env_remove(name);
         }
         command.args(&self.args).env("POD_NAMESPACE", &account.namespace).envs(self.env.clone());
-        plane.sandbox().spawn("sidecar", &mut command).context("cannot start the sidecar")
+        let stderr = self.stderr.as_ref().map(|path| File::options().write(true).open(path));
+        let started =
+            plane.sandbox().spawn_with_stderr("sidecar", &mut command, stderr.transpose()?);
+        started.context("cannot start the sidecar")
     }
 }

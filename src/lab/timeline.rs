@@ -1,7 +1,7 @@
 //! Prints what happens to a claim: its versions from a watch, and the mock plugin's calls.
 
 use std::collections::BTreeSet;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use futures::StreamExt;
@@ -14,7 +14,8 @@ use crate::decide::objects::quantity::Bytes;
 use crate::text::printable;
 
 /// The conditions whose messages tell an admin more than their reasons.
-const EXPLAINING: [&str; 3] = ["ModifyingVolume", "ModifyVolumeError", "ControllerResizeError"];
+const EXPLAINING: [&str; 4] =
+    ["ModifyingVolume", "ModifyVolumeError", "ControllerResizeError", "NodeResizeError"];
 
 pub struct Timeline<'a> {
     fixtures: &'a Fixtures,
@@ -33,13 +34,24 @@ impl<'a> Timeline<'a> {
         plugin: Option<&'a Plugin>,
         name: &'a str,
     ) -> Result<Self> {
+        Self::start(fixtures, plugin, name).await.inspect(Self::introduce)
+    }
+
+    /// Like [`Self::follow`], but prints nothing yet.
+    pub async fn start(
+        fixtures: &'a Fixtures,
+        plugin: Option<&'a Plugin>,
+        name: &'a str,
+    ) -> Result<Self> {
         let mut versions = fixtures.versions(name).await?.boxed();
         let latest = versions.next().await.with_context(|| format!("claim {name} is gone"))?;
         let (started, calls_shown) = (Instant::now(), BTreeSet::new());
-        let timeline = Self { fixtures, plugin, name, started, versions, latest, calls_shown };
-        timeline.note("spec", &request(&timeline.latest));
-        timeline.note("status", &class_state(&timeline.latest));
-        Ok(timeline)
+        Ok(Self { fixtures, plugin, name, started, versions, latest, calls_shown })
+    }
+
+    pub fn introduce(&self) {
+        self.note("spec", &request(&self.latest));
+        self.note("status", &class_state(&self.latest));
     }
 
     pub fn claim(&self) -> &Claim {
@@ -72,6 +84,23 @@ impl<'a> Timeline<'a> {
             Some(()) = plugin_changed => {}
         }
         Ok(())
+    }
+
+    /// Prints all that happens until `happened` holds.
+    pub async fn until(
+        &mut self,
+        patience: Duration,
+        what: &str,
+        happened: impl Fn(&Timeline) -> bool,
+    ) -> Result<()> {
+        let follow = async {
+            while !happened(self) {
+                self.advance().await?;
+            }
+            Ok(())
+        };
+        let outcome = tokio::time::timeout(patience, follow).await.ok();
+        outcome.with_context(|| format!("waited {patience:?} in vain for {what}"))?
     }
 
     fn show_claim(&mut self, claim: Claim) {

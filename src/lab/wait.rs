@@ -6,14 +6,22 @@ use std::time::Duration;
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Asks `probe` again and again until it has an answer. `None` means that [`PATIENCE`] ran out.
-pub async fn poll<T, F: Future<Output = Option<T>>>(mut probe: impl FnMut() -> F) -> Option<T> {
+pub async fn poll<T, F: Future<Output = Option<T>>>(probe: impl FnMut() -> F) -> Option<T> {
+    poll_for(PATIENCE, probe).await
+}
+
+/// Like [`poll`], for what is slower. It asks less often in proportion.
+pub async fn poll_for<T, F: Future<Output = Option<T>>>(
+    patience: Duration,
+    mut probe: impl FnMut() -> F,
+) -> Option<T> {
     let answer = async {
         loop {
             if let Some(answer) = probe().await {
                 return answer;
             }
-            tokio::time::sleep(Duration::from_millis(40)).await;
+            tokio::time::sleep(patience / 1500).await;
         }
     };
-    tokio::time::timeout(PATIENCE, answer).await.ok()
+    tokio::time::timeout(patience, answer).await.ok()
 }

@@ -6,6 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
@@ -45,13 +46,11 @@ impl Machine {
         fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
     }
 
-    /// Fills the release site, and puts on PATH the real programs that a download needs.
+    /// Fills the release site, and puts on PATH the real curl.
     fn publish_releases(&self) {
-        for tool in ["curl", "tar", "gzip"] {
-            let path = std::env::var_os("PATH").unwrap();
-            let real = std::env::split_paths(&path).map(|it| it.join(tool)).find(|it| it.exists());
-            symlink(real.expect(tool), self.path(&format!("bin/{tool}"))).unwrap();
-        }
+        let path = std::env::var_os("PATH").unwrap();
+        let curl = std::env::split_paths(&path).map(|it| it.join("curl")).find(|it| it.exists());
+        symlink(curl.expect("curl"), self.path("bin/curl")).unwrap();
         let checksum = |path: &Path| -> String {
             Sha256::digest(fs::read(path).unwrap()).iter().map(|it| format!("{it:02x}")).collect()
         };
@@ -60,32 +59,36 @@ impl Machine {
             fs::write(&file, program).unwrap();
             fs::write(file.with_extension("sha256"), checksum(&file)).unwrap();
         }
-        let etcd = format!("etcd-v3.6.5-linux-{ARCH}");
-        fs::write(self.path(&format!("{etcd}/etcd")), "etcd").unwrap();
-        let archive = self.path(&format!("site/v3.6.5/{etcd}.tar.gz"));
-        let mut tar = std::process::Command::new("tar");
-        assert!(
-            tar.arg("-czf")
-                .arg(&archive)
-                .arg(&etcd)
-                .current_dir(&self.root)
-                .status()
-                .unwrap()
-                .success()
-        );
-        let sums = format!("0000  another.zip\n{}  {etcd}.tar.gz\n", checksum(&archive));
-        fs::write(archive.with_file_name("SHA256SUMS"), sums).unwrap();
+        for (program, release, folder, sums) in [
+            ("etcd", "v3.6.5", "etcd-v3.6.5-linux", "SHA256SUMS"),
+            ("prometheus", "v3.5.0", "prometheus-3.5.0.linux", "sha256sums.txt"),
+        ] {
+            let name = format!("{folder}-{ARCH}.tar.gz");
+            let archive = self.path(&format!("site/{release}/{name}"));
+            let file = fs::File::create(&archive).unwrap();
+            let mut tar = tar::Builder::new(GzEncoder::new(file, Default::default()));
+            fs::write(self.path(program), program).unwrap();
+            let member = format!("{folder}-{ARCH}/{program}");
+            tar.append_path_with_name(self.path(program), member).unwrap();
+            tar.into_inner().unwrap().finish().unwrap();
+            let listed = format!("0000  another.zip\n{}  {name}\n", checksum(&archive));
+            fs::write(archive.with_file_name(sums), listed).unwrap();
+        }
     }
 
     /// The paths that `csi-lab install` prints, or its stderr if it fails.
     async fn install(&self) -> Result<Vec<PathBuf>, String> {
+        self.install_part(&[]).await
+    }
+
+    async fn install_part(&self, part: &[&str]) -> Result<Vec<PathBuf>, String> {
         let site: SocketAddr = self.releases.local_addr().unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_csi-lab"));
-        command.arg("install").current_dir(&self.root).stdin(Stdio::null()).env_clear();
+        command.arg("install").args(part).current_dir(&self.root).stdin(Stdio::null()).env_clear();
         command.env("PATH", self.path("bin")).env("KUBEBUILDER_ASSETS", self.path("assets"));
         command.env("CSI_LAB_CACHE", self.path("cache"));
-        for variable in ["CSI_LAB_KUBERNETES_RELEASES", "CSI_LAB_ETCD_RELEASES"] {
-            command.env(variable, format!("http://{site}"));
+        for variable in ["KUBERNETES", "ETCD", "PROMETHEUS"] {
+            command.env(format!("CSI_LAB_{variable}_RELEASES"), format!("http://{site}"));
         }
         let output = tokio::select! {
             output = command.output() => output.unwrap(),
@@ -166,6 +169,8 @@ async fn official_releases_are_the_fallback() {
     let programs = machine.install().await.unwrap();
     let contents: Vec<_> = programs.iter().map(|it| fs::read_to_string(it).unwrap()).collect();
     assert_eq!(contents, PROGRAMS);
+    let prometheus = machine.install_part(&["prometheus"]).await.unwrap();
+    assert_eq!(fs::read_to_string(&prometheus[0]).unwrap(), "prometheus");
 }
 
 #[tokio::test]
@@ -190,4 +195,13 @@ async fn when_nothing_works_it_says_what_to_install() {
     {
         assert!(advice.contains(needed), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_machine_that_cannot_fetch_the_node_is_told_what_it_lacks() {
+    let machine = Machine::new().await;
+    let error = machine.install_part(&["node"]).await.unwrap_err();
+    let lack = if cfg!(target_arch = "x86_64") { "apt-get and dpkg-deb" } else { "x86-64" };
+    assert!(error.contains(lack), "{error}");
+    assert!(!machine.path("cache/debian-12").exists());
 }

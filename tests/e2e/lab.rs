@@ -1,5 +1,6 @@
-//! `csi-lab demo` and `csi-lab up`, run as a user runs them.
+//! `csi-lab demo`, `up` and `run`, run as a user runs them.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -11,13 +12,13 @@ use csi_modifier::lab::wait::PATIENCE;
 use crate::world::*;
 
 /// One run, with a temporary folder of its own so that whatever it leaves can be found.
-struct Lab {
-    process: Process,
+pub struct Lab {
+    pub process: Process,
     temporary: PathBuf,
 }
 
 impl Lab {
-    fn run(sandbox: &Sandbox, args: &[&str]) -> Self {
+    pub fn run(sandbox: &Sandbox, args: &[&str]) -> Self {
         let temporary = sandbox.new_path("tmp", "d");
         fs::create_dir(&temporary).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_csi-lab"));
@@ -50,7 +51,7 @@ impl Lab {
     }
 
     /// Its files, and the command lines of the processes that use them.
-    fn traces(&self) -> Vec<String> {
+    pub fn traces(&self) -> Vec<String> {
         let paths = |folder: &Path| fs::read_dir(folder).unwrap().flatten().map(|it| it.path());
         let commands =
             paths(Path::new("/proc")).flat_map(|it| fs::read_to_string(it.join("cmdline")));
@@ -58,7 +59,7 @@ impl Lab {
         ours.chain(paths(&self.temporary).map(|path| path.display().to_string())).collect()
     }
 
-    async fn until_gone(&self) {
+    pub async fn until_gone(&self) {
         until("the last process and file to go", || async { self.traces() }, Vec::is_empty).await;
     }
 }
@@ -109,13 +110,16 @@ async fn the_demo_fails_when_a_scene_does_not_happen() {
 #[tokio::test]
 async fn up_works_as_its_guide_says_and_ctrl_c_leaves_nothing() {
     let sandbox = Sandbox::new().unwrap();
-    let lab = Lab::run(&sandbox, &["up"]);
+    let lab = Lab::run(&sandbox, &["up", "--kubeconfig=config"]);
     lab.follow_guide(&["kubectl"]).await;
+    let kubeconfig = sandbox.folder().join("config");
+    assert_eq!(fs::metadata(&kubeconfig).unwrap().permissions().mode() & 0o777, 0o600);
     for outcome in ["tier=gold -> OK", "Settled current=gold", "capacity=20Gi"] {
         lab.until_printed(outcome).await;
     }
     lab.process.signal(Signal::INT);
     lab.exits_with(0).await;
+    assert!(!kubeconfig.exists());
     assert_eq!(lab.traces(), [""; 0]);
 }
 
@@ -175,10 +179,68 @@ async fn up_names_bad_input_before_it_starts_anything() {
         (&["up", "--csi-address=none.sock"][..], "no driver answers at"),
         (&["up", "--csi-address=none.sock", "--secrets=list"], "secrets file list: expected"),
         (&["up", "--volume-id=one"], "--csi-address"),
+        (&["up", "--kubeconfig=list"], "csi-lab did not write it"),
+        (&["up", "--kubeconfig=none/config"], "cannot write the kubeconfig to none/config"),
+        (&["up", "--csi-address=none.sock", "--volume-id=a", "--claims=2"], "exactly one claim"),
+        (&["up", "--node", "--csi-address=none.sock"], "cannot be used with"),
+        (&["up", "--node", "--sidecar-image=none.tar"], "cannot read none.tar"),
+        (&["up", "--node", "--script=list"], "script list"),
+        (&["run", "--claims=1001", "--", "true"], "1001"),
         (&["up", "--script=none.yaml"], "script none.yaml"),
     ] {
         let output = Lab::run(&sandbox, args).exits_with(2).await;
         assert!(output.contains(cause), "{output}");
         assert!(!output.contains("Starting") && !output.contains("hunter2"), "{output}");
     }
+    assert_eq!(fs::read_to_string(sandbox.folder().join("list")).unwrap(), "- hunter2\n");
+}
+
+const NEW_CLAIM: &str = r#"{"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "mine"},
+    "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "2Gi"}}}}"#;
+
+#[tokio::test]
+async fn run_gives_a_vendor_s_command_claims_and_exits_with_its_code() {
+    let sandbox = Sandbox::new().unwrap();
+    let socket = sandbox.folder().join("vendor.sock");
+    let plugin = Plugin::start(&socket, Options::new("vendor.example"), Script::default());
+    let plugin = plugin.await.unwrap();
+    let secret =
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\ndata: {password: aHVudGVyMg==}";
+    fs::write(sandbox.folder().join("secret.yaml"), secret).unwrap();
+    fs::write(sandbox.folder().join("claim.json"), NEW_CLAIM).unwrap();
+    let script = r#"
+        export HOME=$PWD
+        kubectl create -f claim.json
+        kubectl wait --timeout=60s pvc/mine --for=jsonpath={.status.phase}=Bound
+        kubectl patch pvc mine data data-2 -p '{"spec": {"resources": {"requests": {"storage": "3Gi"}}}}'
+        kubectl wait --timeout=60s pvc --all --for=jsonpath={.status.capacity.storage}=3Gi
+        volume=$(kubectl get pvc mine -o jsonpath={.spec.volumeName})
+        kubectl delete pvc mine
+        kubectl wait --timeout=60s "pv/$volume" --for=delete
+        exit 7"#;
+    let flags = "run --claims 2 --csi-address vendor.sock --secrets secret.yaml -- sh -ec";
+    let lab = Lab::run(&sandbox, &flags.split(' ').chain([script]).collect::<Vec<_>>());
+    let output = lab.exits_with(7).await;
+
+    let calls = plugin.calls();
+    let volumes: BTreeSet<_> = calls.iter().map(|call| &call.volume_id).collect();
+    assert_eq!((volumes.len(), output.matches("Deleted volume").count()), (3, 3), "{output}");
+    assert!(volumes.iter().all(|id| plugin.volume(id).is_none()));
+    assert!(calls.iter().all(|call| call.secrets["password"] == "hunter2"));
+    assert_eq!(lab.traces(), [""; 0]);
+}
+
+#[tokio::test]
+async fn run_passes_a_signal_on_and_keeps_its_own_words_off_stdout() {
+    let sandbox = Sandbox::new().unwrap();
+    let script = "echo waiting >&2; echo mine; exec sleep 600";
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", r#"exec "$0" run --claims 0 -- sh -c "$1" > stdout"#]);
+    command.args([env!("CARGO_BIN_EXE_csi-lab"), script]).current_dir(sandbox.folder());
+    let process = sandbox.spawn("csi-lab", &mut command).unwrap();
+    let stdout =
+        || async { fs::read_to_string(sandbox.folder().join("stdout")).unwrap_or_default() };
+    until("the command", stdout, |stdout| stdout.contains("mine")).await;
+    process.signal(Signal::TERM);
+    assert_eq!((process.exited().await.code(), &*stdout().await), (Some(128 + 15), "mine\n"));
 }

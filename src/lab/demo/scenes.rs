@@ -61,15 +61,18 @@ impl<'a> Stage<'a> {
         let mut timeline = self.open(title, "database", Some("bronze")).await?;
         self.plugin.set_script(Script::parse(OUT_OF_TOUCH)?);
         self.fixtures.set_class("database", Some("gold")).await?;
-        until(&mut timeline, "the failure to be stored", |timeline| {
-            class_state(timeline.claim()).ends_with("ModifyVolumeError:Unavailable")
-        })
-        .await?;
+        timeline
+            .until(PATIENCE, "the failure to be stored", |timeline| {
+                class_state(timeline.claim()).ends_with("ModifyVolumeError:Unavailable")
+            })
+            .await?;
 
         let before = timeline.calls().len();
         self.fixtures.set_class("database", Some("silver")).await?;
         let answered = |calls: &[Call]| calls.iter().filter(|call| call.code().is_some()).count();
-        until(&mut timeline, "a retry", |timeline| answered(&timeline.calls()) > before).await?;
+        timeline
+            .until(PATIENCE, "a retry", |timeline| answered(&timeline.calls()) > before)
+            .await?;
         self.plugin.set_script(Script::parse(HEALTHY)?);
         until_state(&mut timeline, "Settled current=silver").await?;
 
@@ -119,10 +122,11 @@ impl<'a> Stage<'a> {
         let mut timeline = self.open(title, "media", Some("bronze")).await?;
         self.fixtures.set_class_and_size("media", "gold", "5Gi").await?;
         until_state(&mut timeline, "Settled current=gold").await?;
-        until(&mut timeline, "a capacity of 5Gi", |timeline| {
-            size_state(timeline.claim()).ends_with("capacity=5Gi")
-        })
-        .await
+        timeline
+            .until(PATIENCE, "a capacity of 5Gi", |timeline| {
+                size_state(timeline.claim()).ends_with("capacity=5Gi")
+            })
+            .await
     }
 
     async fn open(&self, title: &str, name: &'a str, class: Option<&str>) -> Result<Timeline<'a>> {
@@ -144,20 +148,7 @@ impl<'a> Stage<'a> {
 }
 
 async fn until_state(timeline: &mut Timeline<'_>, start: &str) -> Result<()> {
-    until(timeline, start, |timeline| class_state(timeline.claim()).starts_with(start)).await
-}
-
-async fn until(
-    timeline: &mut Timeline<'_>,
-    what: &str,
-    happened: impl Fn(&Timeline) -> bool,
-) -> Result<()> {
-    let follow = async {
-        while !happened(timeline) {
-            timeline.advance().await?;
-        }
-        Ok(())
-    };
-    let outcome = tokio::time::timeout(PATIENCE, follow).await.ok();
-    outcome.with_context(|| format!("waited {PATIENCE:?} in vain for {what}"))?
+    timeline
+        .until(PATIENCE, start, |timeline| class_state(timeline.claim()).starts_with(start))
+        .await
 }

@@ -139,7 +139,9 @@ pub(super) fn rounded(bytes: i64, script: &Script) -> i64 {
 fn check_parameters(parameters: &Parameters, script: &Script) -> Result<(), Refusal> {
     let Some(valid) = &script.valid_parameters else { return Ok(()) };
     for (key, value) in parameters {
-        let message = match valid.get(key) {
+        let by_pattern =
+            || valid.iter().find(|(name, _)| fits(name, key)).map(|(_, values)| values);
+        let message = match valid.get(key).or_else(by_pattern) {
             Some(patterns) if patterns.iter().any(|pattern| fits(pattern, value)) => continue,
             Some(patterns) => format!("{key} cannot be {value}; it takes {}", patterns.join(", ")),
             // The sidecar adds these under --extra-modify-metadata.

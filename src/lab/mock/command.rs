@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::sync::mpsc;
 
 use super::event::Event;
@@ -34,6 +34,9 @@ pub(crate) struct Args {
     /// A topology segment in NodeGetInfo; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = input::parse_pair, requires = "node_id")]
     topology: Vec<(String, String)>,
+    /// Keep real volumes in this folder, and mount them; for the guest of `up --node`
+    #[arg(long, value_name = "FOLDER", hide = true)]
+    disks: Option<PathBuf>,
     /// A YAML file of answers and faults, at most 1 MiB [default: a correct driver]
     #[arg(long, value_name = "FILE")]
     script: Option<PathBuf>,
@@ -49,12 +52,7 @@ enum Format {
 }
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
-    let script = match &args.script {
-        Some(path) => input::read(path)
-            .and_then(|text| Script::parse(&text))
-            .with_context(|| format!("script {}", path.display()))?,
-        None => Script::default(),
-    };
+    let script = args.script.as_deref().map(Script::read).transpose()?.unwrap_or_default();
     let mut signals = StopSignals::listen()?;
 
     let (events, mut unprinted) = mpsc::unbounded_channel();
@@ -65,6 +63,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         capabilities: args.capabilities,
         node_id: args.node_id,
         topology: args.topology.into_iter().collect(),
+        disks: args.disks,
     };
     let plugin = Plugin::start_reporting(address.path(), options, script, Some(events)).await?;
     loop {

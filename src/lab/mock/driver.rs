@@ -1,6 +1,6 @@
 //! Carries each call from its arrival to its end.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -8,12 +8,13 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::backend::{Backend, Refusal, rounded};
+use super::disks::Disks;
 use super::event::Event;
 use super::options::Options;
 use super::playback::Playback;
 use super::record::{Answer, Applied, Call};
 use super::request::{Method, Request};
-use super::rule::{Circumstances, Rule};
+use super::rule::{Circumstances, Rule, fits};
 use super::script::Script;
 use crate::decide::call::Code;
 use crate::redact::redact;
@@ -23,6 +24,7 @@ const HEAD_START: Duration = Duration::from_millis(50);
 
 pub struct Driver {
     pub options: Options,
+    pub disks: Option<Disks>,
     pub changes: watch::Sender<()>,
     state: Mutex<State>,
 }
@@ -32,6 +34,8 @@ pub struct State {
     pub backend: Backend,
     pub calls: Vec<Call>,
     pub is_running: bool,
+    /// The paths at which each volume is published.
+    pub published: HashMap<String, HashSet<String>>,
     /// The calls being worked on, by volume and then by number.
     working: HashMap<String, HashMap<u64, Working>>,
     last_number: u64,
@@ -81,11 +85,13 @@ impl Driver {
             backend,
             calls: Vec::new(),
             is_running: false,
+            published: HashMap::new(),
             working: HashMap::new(),
             last_number: 0,
             events,
         };
-        Self { options, changes: watch::Sender::new(()), state: Mutex::new(state) }
+        let disks = options.disks.clone().map(Disks::new);
+        Self { options, disks, changes: watch::Sender::new(()), state: Mutex::new(state) }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -169,7 +175,7 @@ impl Driver {
 }
 
 impl State {
-    fn begin(&mut self, request: Request) -> Option<(Job, oneshot::Receiver<Code>)> {
+    fn begin(&mut self, mut request: Request) -> Option<(Job, oneshot::Receiver<Code>)> {
         if !self.is_running {
             return None;
         }
@@ -182,8 +188,10 @@ impl State {
 
         let working = self.working.entry(request.volume_id.clone()).or_default();
         let since_change = self.backend.since_change(&request);
-        let volume = Circumstances { is_busy: !working.is_empty(), since_change };
+        let is_in_use = self.published.get(&request.volume_id).is_some_and(|at| !at.is_empty());
+        let volume = Circumstances { is_busy: !working.is_empty(), is_in_use, since_change };
         let rule = self.playback.choose(&request, volume);
+        request.required_bytes = request.required_bytes.min(rule.at_most.unwrap_or(i64::MAX));
         let (release, released) = oneshot::channel();
         let release = rule.hang.then_some(release);
         working.insert(number, Working { sequence, release, is_answered: false });
@@ -205,11 +213,13 @@ impl State {
         let applied = match request.method {
             Method::Create => return self.backend.create(request, script),
             Method::Delete => return self.backend.delete(id),
+            Method::NodeExpand => return,
             Method::Expand => Applied::Capacity(rounded(request.required_bytes, script)),
             Method::Modify => {
                 let mut parameters = request.parameters.clone();
-                parameters
-                    .retain(|key, _| rule.apply_only.as_ref().is_none_or(|k| k.contains(key)));
+                if let Some(only) = &rule.apply_only {
+                    parameters.retain(|key, _| only.iter().any(|pattern| fits(pattern, key)));
+                }
                 Applied::Parameters(parameters)
             }
         };

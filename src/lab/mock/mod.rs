@@ -1,13 +1,16 @@
 //! A scriptable CSI plugin: `csi-lab mock`, and the driver in every test.
 //!
 //! `service` turns gRPC into a `Request`, `driver` carries it out as `script` says, `backend`
-//! holds the volumes, and `record` remembers what happened.
+//! holds the volumes, `disks` makes them real on a node, and `record` remembers what happened.
 
 mod backend;
 mod command;
+mod connection;
 mod details;
+mod disks;
 mod driver;
 mod event;
+mod node_service;
 mod options;
 mod playback;
 mod plugin;
@@ -20,6 +23,7 @@ mod service;
 
 pub use backend::Volume;
 pub(crate) use command::{Args, run};
+pub(crate) use disks::WRITE_SPEED;
 pub use options::{Capability, Options};
 pub use plugin::Plugin;
 pub use record::{Answer, Applied, Call};

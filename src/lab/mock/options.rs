@@ -1,6 +1,7 @@
 //! What the plugin says about itself.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use clap::ValueEnum;
 
@@ -34,12 +35,20 @@ pub struct Options {
     /// What NodeGetInfo answers. Without one, that call is UNIMPLEMENTED.
     pub node_id: Option<String>,
     pub topology: Parameters,
+    /// The folder in which volumes are real. It takes root, so it is for the lab's guest.
+    pub disks: Option<PathBuf>,
 }
 
 impl Options {
     pub fn new(name: impl Into<String>) -> Self {
         let capabilities = vec![Capability::Modify, Capability::Expand, Capability::CreateDelete];
-        Self { name: name.into(), capabilities, node_id: None, topology: Parameters::new() }
+        Self {
+            name: name.into(),
+            capabilities,
+            node_id: None,
+            topology: Parameters::new(),
+            disks: None,
+        }
     }
 
     pub(super) fn offers(&self, capability: Capability) -> bool {

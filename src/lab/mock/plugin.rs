@@ -12,13 +12,13 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
 use super::backend::Volume;
+use super::connection;
 use super::driver::Driver;
 use super::event::Event;
 use super::options::Options;
 use super::playback::Playback;
 use super::record::Call;
 use super::script::Script;
-use super::service;
 use crate::decide::call::Code;
 
 /// Serves until it is stopped or dropped.
@@ -148,7 +148,7 @@ async fn accept(listener: UnixListener, driver: Arc<Driver>, mut stopped: onesho
             _ = &mut stopped => break,
             Some(_) = connections.join_next() => {}
             accepted = listener.accept() => match accepted {
-                Ok((socket, _)) => drop(connections.spawn(service::serve(socket, driver.clone()))),
+                Ok((socket, _)) => drop(connections.spawn(connection::serve(socket, driver.clone()))),
                 // Out of descriptors, most likely, until a connection closes.
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             },

@@ -51,7 +51,7 @@ impl Call {
         let kind = match request.method {
             Method::Modify => Kind::Modify,
             Method::Expand => Kind::Expand,
-            Method::Create | Method::Delete => return None,
+            Method::Create | Method::Delete | Method::NodeExpand => return None,
         };
         Some(Self {
             sequence,

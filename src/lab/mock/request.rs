@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub type Parameters = BTreeMap<String, String>;
 
@@ -22,13 +22,14 @@ pub struct Request {
     pub caller: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Method {
     Modify,
     Expand,
     Create,
     Delete,
+    NodeExpand,
 }
 
 impl fmt::Display for Method {
@@ -38,6 +39,7 @@ impl fmt::Display for Method {
             Self::Expand => "Expand",
             Self::Create => "Create",
             Self::Delete => "Delete",
+            Self::NodeExpand => "NodeExpand",
         })
     }
 }

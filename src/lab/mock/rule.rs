@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::details::RetryInfo;
 use super::request::{Method, Parameters, Request};
 use super::scalar::{
-    call_numbers, chance, code, duration, given, rate, retry_info, size, whole_number,
+    call_numbers, chance, code, duration, given, method, rate, retry_info, size, whole_number,
 };
 use crate::decide::call::Code;
 
@@ -16,13 +16,17 @@ use crate::decide::call::Code;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Rule {
-    #[serde(deserialize_with = "given")]
+    #[serde(deserialize_with = "method")]
     method: Option<Method>,
     #[serde(deserialize_with = "given")]
     volume: Option<String>,
     parameters: Parameters,
     #[serde(deserialize_with = "given")]
     busy: Option<bool>,
+    #[serde(deserialize_with = "given")]
+    in_use: Option<bool>,
+    #[serde(deserialize_with = "size")]
+    larger_than: Option<i64>,
     #[serde(deserialize_with = "call_numbers")]
     call: Option<RangeInclusive<u64>>,
     #[serde(deserialize_with = "chance")]
@@ -54,6 +58,8 @@ pub struct Rule {
     pub apply_only: Option<Vec<String>>,
     #[serde(deserialize_with = "size")]
     pub capacity: Option<i64>,
+    #[serde(deserialize_with = "size")]
+    pub at_most: Option<i64>,
     #[serde(deserialize_with = "given")]
     pub node_expansion_required: Option<bool>,
 }
@@ -77,6 +83,8 @@ fn one() -> u64 {
 pub struct Circumstances {
     /// The plugin is working on another call for it.
     pub is_busy: bool,
+    /// A node has it published for a pod.
+    pub is_in_use: bool,
     /// The time since its last change, if it has had one and the call asks for another.
     pub since_change: Option<Duration>,
 }
@@ -87,8 +95,12 @@ impl Rule {
         let is_change = matches!(request.method, Method::Modify | Method::Expand);
         self.method.map_or(is_change, |method| method == request.method)
             && self.volume.as_ref().is_none_or(|pattern| fits(pattern, &request.volume_id))
+            && self.larger_than.is_none_or(|size| request.required_bytes > size)
             && self.parameters.iter().all(|(key, pattern)| {
-                request.parameters.get(key).is_some_and(|value| fits(pattern, value))
+                request
+                    .parameters
+                    .iter()
+                    .any(|(name, value)| fits(key, name) && fits(pattern, value))
             })
     }
 
@@ -96,6 +108,7 @@ impl Rule {
     pub fn holds(&self, count: u64, age: Duration, volume: Circumstances) -> bool {
         let into_period = age.checked_sub(self.from.unwrap_or_default());
         self.busy.is_none_or(|busy| busy == volume.is_busy)
+            && self.in_use.is_none_or(|in_use| in_use == volume.is_in_use)
             && self.call.as_ref().is_none_or(|numbers| numbers.contains(&count))
             && into_period.is_some_and(|time| self.lasts.is_none_or(|length| time < length))
             && self.cooldown.is_none_or(|wait| volume.since_change.is_some_and(|time| time < wait))
@@ -118,6 +131,8 @@ impl Rule {
             Some("at-deadline needs a code other than OK")
         } else if self.at_deadline.is_some() && self.delay.is_none() && !self.hang {
             Some("at-deadline needs a delay or hang that outlasts the deadline")
+        } else if [self.lasts, self.cooldown].contains(&Some(Duration::ZERO)) {
+            Some("for and cooldown take no call unless they are longer than zero")
         } else if self.rate_limit.is_some_and(|limit| limit.burst == 0) {
             Some("a burst is at least 1 call")
         } else if self.apply.is_some() && self.apply_only.is_some() {
@@ -127,6 +142,10 @@ impl Rule {
         } else if !self.parameters.is_empty() && !may_be(Method::Modify) && !may_be(Method::Create)
         {
             Some("only modify and create calls have parameters")
+        } else if self.larger_than.or(self.at_most).is_some()
+            && matches!(self.method, Some(Method::Modify | Method::Delete))
+        {
+            Some("larger-than and at-most are for calls that ask for a size")
         } else if shapes_reply && (fails || self.drop || !may_be(Method::Expand)) {
             Some("capacity and node-expansion-required are for expand calls that succeed")
         } else {

@@ -7,6 +7,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::details::RetryInfo;
+use super::request::Method;
 use crate::decide::call::Code;
 
 fn scalar<'de, D: Deserializer<'de>, T>(
@@ -21,6 +22,29 @@ pub fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     input: D,
 ) -> Result<Option<T>, D::Error> {
     T::deserialize(input).map(Some)
+}
+
+pub fn one_of<'de, D: Deserializer<'de>, T: Copy>(
+    input: D,
+    choices: &[(&str, T)],
+) -> Result<T, D::Error> {
+    let text = String::deserialize(input)?;
+    let chosen = choices.iter().find(|(name, _)| *name == text).map(|(_, value)| *value);
+    chosen.ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        D::Error::custom(format!("`{text}` is not one of {}", names.join(", ")))
+    })
+}
+
+pub fn method<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Method>, D::Error> {
+    let methods = [
+        ("modify", Method::Modify),
+        ("expand", Method::Expand),
+        ("create", Method::Create),
+        ("delete", Method::Delete),
+        ("node-expand", Method::NodeExpand),
+    ];
+    one_of(input, &methods).map(Some)
 }
 
 /// Takes a number in quotes too, as templates write it.

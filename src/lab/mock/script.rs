@@ -1,10 +1,11 @@
 //! The YAML file that tells the plugin how to behave. `docs/mock.md` is its reference.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use serde::Deserialize;
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
 use super::request::Parameters;
@@ -23,6 +24,7 @@ pub struct Script {
     pub(super) not_ready_probes: u64,
     #[serde(deserialize_with = "scalar::given")]
     pub(super) controller_service: Option<bool>,
+    #[serde(deserialize_with = "unknown_volumes")]
     pub(super) unknown_volumes: UnknownVolumes,
     pub(super) volumes: BTreeMap<String, StartingVolume>,
     pub(super) valid_parameters: Option<BTreeMap<String, Vec<String>>>,
@@ -36,12 +38,18 @@ pub struct Script {
     pub(super) rules: Option<Vec<Spanned<Rule>>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum UnknownVolumes {
     #[default]
     Adopt,
     NotFound,
+}
+
+fn unknown_volumes<'de, D: Deserializer<'de>>(input: D) -> Result<UnknownVolumes, D::Error> {
+    scalar::one_of(
+        input,
+        &[("adopt", UnknownVolumes::Adopt), ("not-found", UnknownVolumes::NotFound)],
+    )
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -53,13 +61,19 @@ pub(super) struct StartingVolume {
 }
 
 impl Script {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        Ok(Self::read_with_text(path)?.0)
+    }
+
+    pub(crate) fn read_with_text(path: &Path) -> Result<(Self, String)> {
+        let script = input::read(path).and_then(|text| Ok((Self::parse(&text)?, text)));
+        script.with_context(|| format!("script {}", path.display()))
+    }
+
     pub fn parse(text: &str) -> Result<Self> {
         let script = match input::parse_yaml::<Option<Self>>(text) {
             Ok(script) => script.unwrap_or_default(),
-            Err(error) => {
-                let mistake = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-                bail!("{mistake}{}", input::hint(text))
-            }
+            Err(error) => bail!(input::explain(&error, text)),
         };
         if let Some(version) = script.version.as_ref().filter(|version| version.value != "1") {
             bail!("this csi-lab reads only version 1 at line {}", version.referenced.line());

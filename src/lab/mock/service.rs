@@ -1,112 +1,48 @@
-//! The plugin's gRPC services, for one connection.
+//! The plugin's Identity and Controller services.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::server::conn::http2;
-use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::net::UnixStream;
-use tokio::sync::{Notify, watch};
-use tonic::service::Routes;
+use tokio::sync::Notify;
 use tonic::{Response, Status};
-use tower::ServiceExt;
 
 use super::backend::Refusal;
 use super::driver::{Driver, Success};
 use super::options::Capability;
 use super::request::{Method, Parameters, Request};
-use crate::csi::proto::controller_server::{Controller, ControllerServer};
-use crate::csi::proto::identity_server::{Identity, IdentityServer};
-use crate::csi::proto::node_server::{Node, NodeServer};
+use crate::csi::proto::controller_server::Controller;
+use crate::csi::proto::identity_server::Identity;
 use crate::csi::proto::*;
 
-type Incoming<T> = tonic::Request<T>;
-type Outgoing<T> = Result<Response<T>, Status>;
+pub type Incoming<T> = tonic::Request<T>;
+pub type Outgoing<T> = Result<Response<T>, Status>;
 
 #[derive(Clone)]
-struct Service {
-    driver: Arc<Driver>,
-    hang_up: Arc<Notify>,
-    caller: Option<u32>,
-}
-
-/// Dropping this future cuts the connection with no goodbye, which tonic's own server cannot do.
-pub async fn serve(socket: UnixStream, driver: Arc<Driver>) {
-    let caller = socket.peer_cred().ok().and_then(|peer| peer.pid()?.try_into().ok());
-    let service = Service { driver, hang_up: Arc::default(), caller };
-    let routes = Routes::new(IdentityServer::new(service.clone()))
-        .add_service(ControllerServer::new(service.clone()))
-        .add_service(NodeServer::new(service.clone()))
-        .prepare();
-    let open_calls = watch::Sender::new(0);
-    let route = hyper::service::service_fn(|request| {
-        let (open, reply) = (OpenCall::count_in(&open_calls), routes.clone().oneshot(request));
-        async move {
-            let _open = open;
-            reply.await
-        }
-    });
-    let connection = http2::Builder::new(TokioExecutor::new())
-        // Like grpc-go, bear any number of calls that hang or are given up.
-        .max_concurrent_streams(None)
-        .max_pending_accept_reset_streams(usize::MAX)
-        .serve_connection(TokioIo::new(socket), route);
-    let mut connection = std::pin::pin!(connection);
-    let serve = async {
-        tokio::select! {
-            _ = &mut connection => return,
-            () = idle(open_calls.subscribe(), &service.driver) => {}
-        }
-        // GOAWAY, as from grpc-go's MaxConnectionIdle.
-        connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
-    };
-    tokio::select! {
-        () = serve => {}
-        () = service.hang_up.notified() => {}
-    }
-}
-
-struct OpenCall(watch::Sender<usize>);
-
-impl OpenCall {
-    fn count_in(open_calls: &watch::Sender<usize>) -> Self {
-        open_calls.send_modify(|count| *count += 1);
-        Self(open_calls.clone())
-    }
-}
-
-impl Drop for OpenCall {
-    fn drop(&mut self) {
-        self.0.send_modify(|count| *count -= 1);
-    }
-}
-
-/// Returns once there has been no call for as long as the script allows.
-async fn idle(mut open_calls: watch::Receiver<usize>, driver: &Driver) {
-    loop {
-        let is_idle = *open_calls.borrow_and_update() == 0;
-        let limit = driver.state().playback.script.close_idle_after.filter(|_| is_idle);
-        tokio::select! {
-            _ = open_calls.changed() => {}
-            () = tokio::time::sleep(limit.unwrap_or_default()), if limit.is_some() => return,
-        }
-    }
+pub struct Service {
+    pub driver: Arc<Driver>,
+    pub hang_up: Arc<Notify>,
+    pub caller: Option<u32>,
 }
 
 impl Service {
-    async fn carry_out(&self, request: Request) -> Result<Success, Status> {
+    pub async fn carry_out(&self, request: Request) -> Result<Success, Status> {
         let needed = match request.method {
             Method::Modify => Capability::Modify,
             Method::Expand => Capability::Expand,
             Method::Create | Method::Delete => Capability::CreateDelete,
+            Method::NodeExpand => Capability::NodeExpand,
         };
         self.require(needed)?;
+        let id = request.volume_id.clone();
         let request = Request { caller: self.caller, ..request };
         let Some(reply) = self.driver.handle(request).await else {
             self.hang_up.notify_one();
             return std::future::pending().await;
         };
+        if let Some(disks) = &self.driver.disks {
+            let volume = self.driver.state().backend.volume(&id).cloned();
+            disks.follow(&id, volume.as_ref()).await.map_err(internal)?;
+        }
         reply.map_err(|Refusal { code, message, retry_info }| {
             let code = i32::from(code.number()).into();
             match retry_info {
@@ -116,7 +52,7 @@ impl Service {
         })
     }
 
-    fn require(&self, capability: Capability) -> Result<(), Status> {
+    pub fn require(&self, capability: Capability) -> Result<(), Status> {
         if self.driver.options.offers(capability) {
             return Ok(());
         }
@@ -252,36 +188,12 @@ impl Controller for Service {
     }
 }
 
-#[tonic::async_trait]
-impl Node for Service {
-    async fn node_get_capabilities(
-        &self,
-        _: Incoming<NodeGetCapabilitiesRequest>,
-    ) -> Outgoing<NodeGetCapabilitiesResponse> {
-        use node_service_capability::{Rpc, Type, rpc};
-        self.require(Capability::NodeExpand)?;
-        let expand = Type::Rpc(Rpc { r#type: rpc::Type::ExpandVolume.into() });
-        let capabilities = vec![NodeServiceCapability { r#type: Some(expand) }];
-        Ok(Response::new(NodeGetCapabilitiesResponse { capabilities }))
-    }
-
-    async fn node_get_info(
-        &self,
-        _: Incoming<NodeGetInfoRequest>,
-    ) -> Outgoing<NodeGetInfoResponse> {
-        let options = &self.driver.options;
-        let node_id = options.node_id.clone();
-        let segments = options.topology.clone();
-        Ok(Response::new(NodeGetInfoResponse {
-            node_id: node_id.ok_or_else(|| Status::unimplemented("this plugin is on no node"))?,
-            max_volumes_per_node: 0,
-            accessible_topology: (!segments.is_empty()).then_some(Topology { segments }),
-        }))
-    }
+pub fn internal(error: anyhow::Error) -> Status {
+    Status::internal(format!("{error:#}"))
 }
 
 /// A request that holds only what the headers say, and the message to fill it from.
-fn open<T>(method: Method, call: Incoming<T>) -> (Request, T) {
+pub fn open<T>(method: Method, call: Incoming<T>) -> (Request, T) {
     let timeout = call.metadata().get("grpc-timeout").and_then(|value| value.to_str().ok());
     let blank = Request {
         method,

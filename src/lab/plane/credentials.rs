@@ -5,9 +5,13 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use k8s_openapi::ByteString;
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+
+/// The address of the `kubernetes` Service, at which pods look for the API server.
+pub const SERVICE_ADDRESS: &str = "10.0.0.1";
 
 pub struct Credentials {
     pub authority: PathBuf,
@@ -31,8 +35,12 @@ impl Credentials {
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let (authority_key, server_key) = (KeyPair::generate()?, KeyPair::generate()?);
         let authority_pem = authority.self_signed(&authority_key)?.pem();
-        let server = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?
-            .signed_by(&server_key, &Issuer::new(authority, authority_key))?;
+        let server = CertificateParams::new([
+            "127.0.0.1".into(),
+            "localhost".into(),
+            SERVICE_ADDRESS.into(),
+        ])?
+        .signed_by(&server_key, &Issuer::new(authority, authority_key))?;
         let signing_key = KeyPair::generate()?;
         // A fresh key is the one source of secure randomness among our dependencies.
         let secret = Sha256::digest(KeyPair::generate()?.serialize_der());
@@ -51,15 +59,27 @@ impl Credentials {
     pub fn kubeconfig(&self, server: SocketAddr, token: &str, namespace: &str) -> String {
         let cluster =
             json!({"server": format!("https://{server}"), "certificate-authority": self.authority});
-        let context = json!({"cluster": "csi-lab", "user": "csi-lab", "namespace": namespace});
-        let kubeconfig = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": "csi-lab",
-            "clusters": [{"name": "csi-lab", "cluster": cluster}],
-            "users": [{"name": "csi-lab", "user": {"token": token}}],
-            "contexts": [{"name": "csi-lab", "context": context}],
-        });
-        format!("{kubeconfig:#}\n")
+        kubeconfig(&cluster, token, namespace)
     }
+
+    /// An admin's, that needs no other file.
+    pub fn portable_kubeconfig(&self, server: SocketAddr) -> Result<String> {
+        let authority = ByteString(fs::read(&self.authority)?);
+        let cluster =
+            json!({"server": format!("https://{server}"), "certificate-authority-data": authority});
+        Ok(kubeconfig(&cluster, &self.admin_token, "default"))
+    }
+}
+
+fn kubeconfig(cluster: &Value, token: &str, namespace: &str) -> String {
+    let context = json!({"cluster": "csi-lab", "user": "csi-lab", "namespace": namespace});
+    let kubeconfig = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "csi-lab",
+        "clusters": [{"name": "csi-lab", "cluster": cluster}],
+        "users": [{"name": "csi-lab", "user": {"token": token}}],
+        "contexts": [{"name": "csi-lab", "context": context}],
+    });
+    format!("{kubeconfig:#}\n")
 }

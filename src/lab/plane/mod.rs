@@ -23,8 +23,9 @@ use super::wait::poll;
 pub use account::{Account, Grants};
 pub use audit::Request;
 use credentials::Credentials;
+pub(crate) use credentials::SERVICE_ADDRESS;
 pub use proxy::Proxy;
-use servers::Servers;
+use servers::{Pods, Servers};
 
 /// The parts that cost time, and that not every user needs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -61,8 +62,17 @@ struct PortTaken;
 
 impl Plane {
     pub async fn start(options: Options) -> Result<Self> {
+        Self::start_with(options, Pods::Stored).await
+    }
+
+    /// A plane for a [`Node`](super::node::Node), which brings the controllers.
+    pub async fn start_for_node() -> Result<Self> {
+        Self::start_with(Options::default(), Pods::Run).await
+    }
+
+    async fn start_with(options: Options, pods: Pods) -> Result<Self> {
         for _ in 0..4 {
-            match Self::start_once(options).await {
+            match Self::start_once(options, pods).await {
                 Err(error) if error.is::<PortTaken>() => {}
                 outcome => return outcome,
             }
@@ -70,8 +80,8 @@ impl Plane {
         bail!(PortTaken)
     }
 
-    async fn start_once(options: Options) -> Result<Self> {
-        let site = Site::prepare(options).await?;
+    async fn start_once(options: Options, pods: Pods) -> Result<Self> {
+        let site = Site::prepare(options, pods).await?;
         let etcd = site.start_etcd()?;
         let api_server = Mutex::new(site.start_api_server(&etcd, &[]).await?);
         let mut controller_manager = None;
@@ -84,6 +94,11 @@ impl Plane {
     /// Runs more of Kubernetes' controllers, such as `statefulset`, for as long as the result lives.
     pub async fn start_controllers(&self, names: &[&str]) -> Result<Process> {
         self.site.start_controllers(names).await
+    }
+
+    pub(crate) async fn start_scheduler(&self) -> Result<Process> {
+        let mut command = self.site.servers.scheduler(self.kubeconfig()).await?;
+        self.sandbox().spawn("kube-scheduler", &mut command)
     }
 
     /// Kills the API server and starts another on the same port. The new one has no history, so a
@@ -104,8 +119,7 @@ impl Plane {
     pub async fn check_running(&self) -> Result<()> {
         let (api_server, etcd) = (self.api_server.lock().await, self.etcd.lock().await);
         let mut servers = [&*etcd, &api_server].into_iter().chain(&self.controller_manager);
-        let exited = servers.find(|server| server.exit_status().is_some());
-        exited.map_or(Ok(()), |server| Err(server.failure("has exited")))
+        servers.try_for_each(Process::check_running)
     }
 
     /// Those of etcd, the API server and, if it runs, the controller manager.
@@ -135,6 +149,11 @@ impl Plane {
         let path = self.sandbox().new_path("kubeconfig", "json");
         fs::write(&path, self.site.credentials.kubeconfig(address, token, namespace))?;
         Ok(path)
+    }
+
+    /// The text of an admin's kubeconfig that needs no other file, and finds us at `address`.
+    pub(crate) fn portable_kubeconfig(&self, address: SocketAddr) -> Result<String> {
+        self.site.credentials.portable_kubeconfig(address)
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -171,8 +190,8 @@ impl Plane {
 }
 
 impl Site {
-    async fn prepare(options: Options) -> Result<Self> {
-        let servers = Servers::find().await?;
+    async fn prepare(options: Options, pods: Pods) -> Result<Self> {
+        let servers = Servers::find(pods).await?;
         let sandbox = Sandbox::new()?;
         let credentials = Credentials::create(sandbox.folder())?;
         let (api_address, etcd_address) = (free_address()?, free_address()?);
@@ -183,11 +202,7 @@ impl Site {
     }
 
     async fn client(&self) -> Result<Client> {
-        let kubeconfig = Kubeconfig::read_from(&self.kubeconfig)?;
-        let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
-        // kube would send even loopback requests through HTTPS_PROXY.
-        config.proxy_url = None;
-        Client::try_from(config).context("cannot make a Kubernetes client")
+        connect(&self.kubeconfig).await
     }
 
     fn etcd_data(&self) -> PathBuf {
@@ -201,6 +216,7 @@ impl Site {
 
     async fn start_controllers(&self, names: &[&str]) -> Result<Process> {
         let mut command = self.servers.controller_manager(&self.kubeconfig, names).await?;
+        command.arg("--root-ca-file").arg(&self.credentials.authority);
         self.sandbox.spawn("kube-controller-manager", &mut command)
     }
 
@@ -231,6 +247,15 @@ impl Site {
         outcome.await.unwrap_or_else(|| Err(api_server.failure("did not become ready")))?;
         Ok(api_server)
     }
+}
+
+/// A client for a lab's kubeconfig. It belongs to the current tokio runtime.
+pub async fn connect(kubeconfig: &Path) -> Result<Client> {
+    let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
+    // kube would send even loopback requests through HTTPS_PROXY.
+    config.proxy_url = None;
+    Client::try_from(config).context("cannot make a Kubernetes client")
 }
 
 async fn is_ready(client: &Client) -> bool {

@@ -1,4 +1,4 @@
-//! The command lines of the three servers.
+//! The command lines of the servers.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -7,13 +7,22 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use super::credentials::Credentials;
-use crate::lab::programs::KUBERNETES;
+use crate::lab::programs::{KUBERNETES, NODE};
 
 /// The first minor version in which VolumeAttributesClass is beta, and the first in which it is GA.
 const CLASSES_BETA: u32 = 31;
 const CLASSES_STABLE: u32 = 34;
 
+/// What becomes of pods.
+#[derive(Clone, Copy)]
+pub enum Pods {
+    Stored,
+    /// A node and the controllers that pods need will join the plane.
+    Run,
+}
+
 pub struct Servers {
+    pods: Pods,
     etcd: PathBuf,
     api_server: PathBuf,
     /// Such as `v1.34.3`.
@@ -22,7 +31,7 @@ pub struct Servers {
 }
 
 impl Servers {
-    pub async fn find() -> Result<Self> {
+    pub async fn find(pods: Pods) -> Result<Self> {
         let api_server = KUBERNETES.find("kube-apiserver").await?;
         let shown = api_server.display();
         let output = Command::new(&api_server).arg("--version").output();
@@ -36,7 +45,7 @@ impl Servers {
              it off PATH, or name a folder with a newer one in KUBEBUILDER_ASSETS"
         );
         let etcd = KUBERNETES.find("etcd").await?;
-        Ok(Self { etcd, api_server, version, classes_are_beta: minor < CLASSES_STABLE })
+        Ok(Self { pods, etcd, api_server, version, classes_are_beta: minor < CLASSES_STABLE })
     }
 
     pub fn etcd(&self, data: &Path, clients: SocketAddr, peers: SocketAddr) -> Command {
@@ -74,9 +83,15 @@ impl Servers {
             "--service-cluster-ip-range=10.0.0.0/24",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--authorization-mode=RBAC",
-            // Each waits for a controller that does not run here.
-            "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
+            "--allow-privileged",
         ]);
+        // Each waits for a controller that does not run here.
+        command.arg(match self.pods {
+            Pods::Stored => {
+                "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection"
+            }
+            Pods::Run => "--disable-admission-plugins=TaintNodesByCondition",
+        });
         if self.classes_are_beta {
             command.arg("--runtime-config=storage.k8s.io/v1beta1=true");
         }
@@ -91,8 +106,19 @@ impl Servers {
             "--secure-port=0",
             "--kube-api-qps=500",
             "--kube-api-burst=500",
+            // The binder can miss a new PV, and then finds it only in its next round.
+            "--pvclaimbinder-sync-period=2s",
         ]);
         Ok(self.with_gates(command))
+    }
+
+    pub async fn scheduler(&self, kubeconfig: &Path) -> Result<Command> {
+        let mut command = isolated(&NODE.find("kube-scheduler").await?);
+        command
+            .arg("--kubeconfig")
+            .arg(kubeconfig)
+            .args(["--leader-elect=false", "--secure-port=0"]);
+        Ok(command)
     }
 
     fn with_gates(&self, mut command: Command) -> Command {

@@ -6,6 +6,8 @@ use std::process::Command;
 
 use anyhow::Result;
 
+use super::cache;
+
 /// Fastest first. All three take the same arguments.
 pub const INSTALLERS: [&str; 3] = ["micromamba", "mamba", "conda"];
 
@@ -13,5 +15,5 @@ pub fn install(installer: &Path, packages: &[&str], prefix: &Path, lock: &File) 
     notice!("Asking {} for {}", installer.display(), packages.join(" "));
     let mut command = Command::new(installer);
     command.args(["create", "--yes", "--override-channels", "--channel", "conda-forge"]);
-    super::run(command.arg("--prefix").arg(prefix).args(packages), lock)
+    cache::run(command.arg("--prefix").arg(prefix).args(packages), lock)
 }

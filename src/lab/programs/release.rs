@@ -2,13 +2,19 @@
 
 use std::env::{self, consts};
 use std::fs::{self, File, Permissions};
-use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
+use flate2::read::GzDecoder;
 use sha2::{Digest, Sha256};
+
+use super::cache;
+
+const KUBERNETES: &str = "v1.34.3";
+const ETCD: &str = "v3.6.5";
+const PROMETHEUS: &str = "3.5.0";
 
 pub struct Download {
     program: &'static str,
@@ -20,36 +26,49 @@ pub struct Download {
     member: Option<String>,
 }
 
-pub fn control_plane(kubernetes: &str, etcd: &str) -> Result<Vec<Download>> {
-    let arch = match (consts::OS, consts::ARCH) {
-        ("linux", "x86_64") => "amd64",
-        ("linux", "aarch64") => "arm64",
-        (os, arch) => bail!("no release of kube-apiserver is known for {os} on {arch}"),
-    };
-    let site = |variable, official: &str| {
-        env::var(variable).unwrap_or(official.into()).trim_end_matches('/').to_owned()
-    };
-    let kubernetes_site = site("CSI_LAB_KUBERNETES_RELEASES", "https://dl.k8s.io/release");
-    let etcd_site =
-        site("CSI_LAB_ETCD_RELEASES", "https://github.com/etcd-io/etcd/releases/download");
-    let archive = format!("etcd-{etcd}-linux-{arch}");
-    let mut downloads = vec![Download {
-        program: "etcd",
-        release: format!("{etcd_site}/{etcd}"),
-        file: format!("{archive}.tar.gz"),
-        checksums: "SHA256SUMS".into(),
-        member: Some(format!("{archive}/etcd")),
-    }];
-    downloads.extend(["kube-apiserver", "kube-controller-manager", "kubectl"].map(|program| {
-        Download {
+impl Download {
+    pub fn of(program: &'static str) -> Result<Self> {
+        let arch = match (consts::OS, consts::ARCH) {
+            ("linux", "x86_64") => "amd64",
+            ("linux", "aarch64") => "arm64",
+            (os, arch) => bail!("no release of {program} is known for {os} on {arch}"),
+        };
+        let archive = |release, name: String, checksums: &str| Self {
             program,
-            release: format!("{kubernetes_site}/{kubernetes}/bin/linux/{arch}"),
-            file: program.into(),
-            checksums: format!("{program}.sha256"),
-            member: None,
-        }
-    }));
-    Ok(downloads)
+            release,
+            file: format!("{name}.tar.gz"),
+            checksums: checksums.into(),
+            member: Some(format!("{name}/{program}")),
+        };
+        Ok(match program {
+            "etcd" => {
+                let official = "https://github.com/etcd-io/etcd/releases/download";
+                let release = format!("{}/{ETCD}", site("CSI_LAB_ETCD_RELEASES", official));
+                archive(release, format!("etcd-{ETCD}-linux-{arch}"), "SHA256SUMS")
+            }
+            "prometheus" => {
+                let official = "https://github.com/prometheus/prometheus/releases/download";
+                let site = site("CSI_LAB_PROMETHEUS_RELEASES", official);
+                let name = format!("prometheus-{PROMETHEUS}.linux-{arch}");
+                archive(format!("{site}/v{PROMETHEUS}"), name, "sha256sums.txt")
+            }
+            _ => {
+                let site = site("CSI_LAB_KUBERNETES_RELEASES", "https://dl.k8s.io/release");
+                Self {
+                    program,
+                    release: format!("{site}/{KUBERNETES}/bin/linux/{arch}"),
+                    file: program.into(),
+                    checksums: format!("{program}.sha256"),
+                    member: None,
+                }
+            }
+        })
+    }
+}
+
+/// The mirror that `variable` names, or else the official site.
+pub fn site(variable: &str, official: &str) -> String {
+    env::var(variable).unwrap_or(official.into()).trim_end_matches('/').to_owned()
 }
 
 pub fn install(curl: &Path, downloads: &[Download], prefix: &Path, lock: &File) -> Result<()> {
@@ -64,7 +83,7 @@ pub fn install(curl: &Path, downloads: &[Download], prefix: &Path, lock: &File) 
             command.args(["--fail", "--location", "--proto-redir", "=https", "--progress-bar"]);
             command.args(["--connect-timeout", "20", "--speed-limit", "1", "--speed-time", "60"]);
             command.arg("--output").arg(scratch.join(name));
-            super::run(command.arg("--url").arg(format!("{release}/{name}")), lock)?;
+            cache::run(command.arg("--url").arg(format!("{release}/{name}")), lock)?;
         }
         let listed = fs::read_to_string(scratch.join(checksums))?;
         let expected =
@@ -74,9 +93,11 @@ pub fn install(curl: &Path, downloads: &[Download], prefix: &Path, lock: &File) 
             actual.eq_ignore_ascii_case(expected),
             "{file} has the SHA-256 checksum {actual}, not the published {expected}"
         );
-        if let Some(member) = member {
-            let mut tar = Command::new("tar");
-            super::run(tar.args(["-xozf", file, member]).current_dir(&scratch), lock)?;
+        if member.is_some() {
+            let archive = GzDecoder::new(File::open(scratch.join(file))?);
+            tar::Archive::new(archive)
+                .unpack(&scratch)
+                .with_context(|| format!("{file} is damaged"))?;
         }
         fs::rename(scratch.join(member.as_ref().unwrap_or(file)), bin.join(program))?;
         fs::set_permissions(bin.join(program), Permissions::from_mode(0o755))?;
@@ -93,10 +114,6 @@ fn checksum_of<'a>(file: &str, listed: &'a str) -> Option<&'a str> {
     })
 }
 
-fn sha256(path: &Path) -> Result<String> {
-    let (mut file, mut hash, mut block) = (File::open(path)?, Sha256::new(), vec![0; 1 << 16]);
-    while let length @ 1.. = file.read(&mut block)? {
-        hash.update(&block[..length]);
-    }
-    Ok(hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+pub fn sha256(path: &Path) -> Result<String> {
+    Ok(Sha256::digest(fs::read(path)?).iter().map(|byte| format!("{byte:02x}")).collect())
 }

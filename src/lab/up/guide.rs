@@ -5,42 +5,51 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::json;
 
-use super::CLAIM;
+use super::session::{CLAIM, MOCK_CLASSES, POD, Session};
+use crate::lab::node::Driver;
 use crate::lab::programs::KUBERNETES;
-use crate::lab::sandbox::Process;
-use crate::lab::stack::Stack;
 use crate::text::{printable, shell_word};
 
-pub const MOCK_CLASSES: [&str; 3] = ["silver", "gold", "diamond"];
-
-pub fn mock_classes() -> String {
-    let classes = MOCK_CLASSES.join(", ");
-    format!("These classes exist, each with its name as the parameter tier: {classes}.")
-}
-
-pub fn own_class(stack: &Stack) -> String {
-    let class = stack.fixtures.class_manifest("gold", json!({"KEY": "VALUE"}));
-    format!(
-        "Create a class with your driver's parameters:\n\n  echo '{class}' | kubectl apply -f -"
-    )
-}
-
-pub async fn print(stack: &Stack, sidecar: &Process, classes: &str) -> Result<()> {
+pub async fn print(session: &Session, kubeconfig: &Path, claims: u16) -> Result<()> {
+    let stack = &session.stack;
     let kubectl = KUBERNETES.find("kubectl").await?;
     let tools = kubectl.parent().unwrap_or(&kubectl);
     let is_on_path = |path| std::env::split_paths(&path).any(|folder| folder == tools);
     let (version, driver) = (stack.plane.version(), printable(&stack.fixtures.driver));
     say!("Kubernetes {version} is up, with the sidecar and the driver {driver}.");
-    say!("In another terminal:\n\n  export KUBECONFIG={}", quoted(stack.plane.kubeconfig()));
+    say!("In another terminal:\n\n  export KUBECONFIG={}", quoted(kubeconfig));
     if !std::env::var_os("PATH").is_some_and(is_on_path) {
         say!("  export PATH={}:\"$PATH\"", quoted(tools));
     }
-    let class = json!({"spec": {"volumeAttributesClassName": "gold"}});
-    let size = json!({"spec": {"resources": {"requests": {"storage": "20Gi"}}}});
-    say!("\n{classes}\n\nThe claim {CLAIM} is bound. Change its class or its size:\n");
-    say!("  kubectl patch pvc {CLAIM} -p '{class}'\n  kubectl patch pvc {CLAIM} -p '{size}'");
-    say!("  kubectl describe pvc {CLAIM}\n  tail -f {}", quoted(sidecar.log_path()));
-    say!("\nWhat happens to the claim appears below. Ctrl-C stops and removes everything.\n");
+    if session.plugin.is_some() || stack.node.is_some() {
+        let classes = MOCK_CLASSES.join(", ");
+        say!("\nThese classes exist, each with its name as the parameter tier: {classes}.");
+    } else {
+        let class = stack.fixtures.class_manifest("gold", json!({"KEY": "VALUE"}));
+        say!("\nCreate a class with your driver's parameters:\n");
+        say!("  echo '{class}' | kubectl apply -f -");
+    }
+    if claims > 0 {
+        let class = json!({"spec": {"volumeAttributesClassName": "gold"}});
+        let size = json!({"spec": {"resources": {"requests": {"storage": "20Gi"}}}});
+        say!("\nThe claim {CLAIM} is bound. Change its class or its size:\n");
+        say!("  kubectl patch pvc {CLAIM} -p '{class}'\n  kubectl patch pvc {CLAIM} -p '{size}'");
+        say!("  kubectl describe pvc {CLAIM}");
+        if stack.node.is_some() {
+            say!("  kubectl exec {POD} -- df -h /data");
+        }
+    }
+    say!("\nA claim that you create gets a volume. To see the logs:\n");
+    if let Some(node) = &stack.node {
+        let driver = Driver::new(&stack.fixtures.driver);
+        say!("  kubectl logs -n {} deploy/csi-modifier --all-pods", driver.namespace());
+        say!("  kubectl logs -n {} driver", driver.namespace());
+        say!("  tail -f {}", quoted(node.guest().log_path()));
+    }
+    if let Some(sidecar) = &stack.sidecar {
+        say!("  tail -f {}", quoted(sidecar.log_path()));
+    }
+    say!("\nCtrl-C stops and removes everything.\n");
     Ok(())
 }
 

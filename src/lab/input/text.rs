@@ -1,6 +1,5 @@
 //! Reads the text files that users hand to `csi-lab`, however their editor saved them.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -9,8 +8,6 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 
 use crate::decide::objects::quantity::Bytes;
-
-type Parameters = BTreeMap<String, String>;
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -47,6 +44,25 @@ pub fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Er
     serde_saphyr::from_str_with_options(text, serde_saphyr::options! { with_snippet: false })
 }
 
+/// The parser's terms, and what they mean to someone who is writing a file.
+const PLAIN_WORDS: [(&str, &str); 8] = [
+    ("string scalar", "a single value, not a list or a map,"),
+    ("sequence start", "a list, such as [a, b],"),
+    ("mapping start", "`key: value` pairs"),
+    ("invalid boolean", "expected true or false"),
+    ("null is not allowed here", "a value is missing"),
+    ("duplicate mapping key", "duplicate key"),
+    ("unknown field", "unknown key"),
+    ("missing field", "missing key"),
+];
+
+/// Says what is wrong with `text`, and where.
+pub fn explain(error: &serde_saphyr::Error, text: &str) -> String {
+    let mistake = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    PLAIN_WORDS.iter().fold(mistake, |mistake, (term, words)| mistake.replace(term, words))
+        + &hint(text)
+}
+
 /// An addition to a parse error, for a cause that cannot be seen in an editor.
 pub fn hint(text: &str) -> String {
     let index = text.lines().position(|line| line.contains('\u{a0}'));
@@ -59,22 +75,6 @@ pub fn hint(text: &str) -> String {
 pub fn parse_size(text: &str) -> Result<i64, String> {
     let bytes = text.parse().ok().and_then(Bytes::to_wire);
     bytes.ok_or_else(|| "expected a size such as 10Gi, below 8Ei".into())
-}
-
-/// Reads a YAML or JSON map. No error quotes the file.
-pub fn read_secrets(path: &Path) -> Result<Parameters> {
-    let secrets = read(path).and_then(|text| parse_secrets(&text));
-    secrets.with_context(|| format!("secrets file {}", path.display()))
-}
-
-fn parse_secrets(text: &str) -> Result<Parameters> {
-    // The parser's own message can quote the file.
-    let secrets: Option<Parameters> = parse_yaml(text).map_err(|error| {
-        let line = error.location().map_or(1, |location| location.line());
-        let hint = hint(text);
-        anyhow!("expected `key: value` with a new key and a plain value at line {line}{hint}")
-    })?;
-    secrets.filter(|secrets| !secrets.is_empty()).context("it holds no secrets")
 }
 
 pub fn parse_pair(text: &str) -> Result<(String, String), &'static str> {

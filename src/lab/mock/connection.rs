@@ -1,0 +1,82 @@
+//! One connection to the plugin.
+
+use std::sync::Arc;
+
+use hyper::server::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::net::UnixStream;
+use tokio::sync::watch;
+use tonic::service::Routes;
+use tower::ServiceExt;
+
+use super::driver::Driver;
+use super::node_service::registration::registration_server::RegistrationServer;
+use super::service::Service;
+use crate::csi::proto::controller_server::ControllerServer;
+use crate::csi::proto::identity_server::IdentityServer;
+use crate::csi::proto::node_server::NodeServer;
+
+/// Dropping this future cuts the connection with no goodbye, which tonic's own server cannot do.
+pub async fn serve(socket: UnixStream, driver: Arc<Driver>) {
+    let caller = socket.peer_cred().ok().and_then(|peer| peer.pid()?.try_into().ok());
+    let service = Service { driver, hang_up: Arc::default(), caller };
+    let routes = Routes::new(IdentityServer::new(service.clone()))
+        .add_service(ControllerServer::new(service.clone()))
+        .add_service(NodeServer::new(service.clone()))
+        .add_service(RegistrationServer::new(service.clone()))
+        .prepare();
+    let open_calls = watch::Sender::new(0);
+    let route = hyper::service::service_fn(|request| {
+        let (open, reply) = (OpenCall::count_in(&open_calls), routes.clone().oneshot(request));
+        async move {
+            let _open = open;
+            reply.await
+        }
+    });
+    let connection = http2::Builder::new(TokioExecutor::new())
+        // Like grpc-go, bear any number of calls that hang or are given up.
+        .max_concurrent_streams(None)
+        .max_pending_accept_reset_streams(usize::MAX)
+        .serve_connection(TokioIo::new(socket), route);
+    let mut connection = std::pin::pin!(connection);
+    let serve = async {
+        tokio::select! {
+            _ = &mut connection => return,
+            () = idle(open_calls.subscribe(), &service.driver) => {}
+        }
+        // GOAWAY, as from grpc-go's MaxConnectionIdle.
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    };
+    tokio::select! {
+        () = serve => {}
+        () = service.hang_up.notified() => {}
+    }
+}
+
+struct OpenCall(watch::Sender<usize>);
+
+impl OpenCall {
+    fn count_in(open_calls: &watch::Sender<usize>) -> Self {
+        open_calls.send_modify(|count| *count += 1);
+        Self(open_calls.clone())
+    }
+}
+
+impl Drop for OpenCall {
+    fn drop(&mut self) {
+        self.0.send_modify(|count| *count -= 1);
+    }
+}
+
+/// Returns once there has been no call for as long as the script allows.
+async fn idle(mut open_calls: watch::Receiver<usize>, driver: &Driver) {
+    loop {
+        let is_idle = *open_calls.borrow_and_update() == 0;
+        let limit = driver.state().playback.script.close_idle_after.filter(|_| is_idle);
+        tokio::select! {
+            _ = open_calls.changed() => {}
+            () = tokio::time::sleep(limit.unwrap_or_default()), if limit.is_some() => return,
+        }
+    }
+}

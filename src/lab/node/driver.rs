@@ -1,0 +1,136 @@
+//! The mock plugin and its sidecar, as pods.
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::storage::v1::CSINode;
+use kube::{Api, Client};
+use serde_json::{Value, json};
+
+use super::guest::{NODE_NAME, PATIENCE};
+use super::pods::until_running;
+use crate::lab::objects::apply;
+use crate::lab::plane::{Account, Grants};
+use crate::lab::wait::poll_for;
+
+const DEPLOYMENT: &str = include_str!("../../../deploy/base/deployment.yaml");
+
+/// Runs among the guest's own mounts and tools, with the driver's name, its script and the mock's
+/// flags as arguments. With no umask, a sidecar that is not root can open the socket.
+const START: &str = r#"
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/busybox
+name=$1 script=$2 folder=/var/lib/kubelet/plugins_registry/$1
+shift 2
+umask 0
+mkdir -p "$folder"
+/lab/csi-lab provision --kubeconfig /lab/kubeconfig --name "$name" --csi-address "$folder/csi.sock" &
+printf %s "$script" | /lab/csi-lab mock --name "$name" --csi-address "$folder/csi.sock" \
+    --node-id "$(hostname)" --disks "/var/lib/disks/$name" --script /proc/self/fd/0 "$@"
+"#;
+
+/// The mock plugin is the pod `driver`, and the sidecar is the Deployment `csi-modifier`.
+#[derive(Clone, Debug)]
+pub struct Driver {
+    /// Its first label is the namespace of both.
+    pub name: String,
+    /// As for `csi-lab mock --capabilities`.
+    pub capabilities: String,
+    pub script: String,
+    /// They follow those of `deploy/base`.
+    pub sidecar_flags: Vec<String>,
+    /// How many sidecars to run, if not as many as `deploy/base` does.
+    pub replicas: Option<u32>,
+}
+
+impl Driver {
+    /// Both its controller and its node take part in an expansion.
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            capabilities: "modify,expand,create-delete,node-expand".into(),
+            script: "node-expansion-required: true".into(),
+            sidecar_flags: Vec::new(),
+            replicas: None,
+        }
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.name.split('.').next().unwrap_or_default()
+    }
+
+    /// Returns once the kubelet knows the driver and a sidecar is ready. It can be repeated.
+    pub async fn install(&self, client: &Client) -> Result<()> {
+        let namespace = self.namespace();
+        let metadata = json!({"name": namespace});
+        apply(client, json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
+            .await?;
+        let grants = Grants::default().with_secrets();
+        let account = Account::create(client, namespace, namespace, &grants).await?;
+        let driver = json!({
+            "apiVersion": "storage.k8s.io/v1",
+            "kind": "CSIDriver",
+            "metadata": {"name": self.name},
+            "spec": {"attachRequired": false},
+        });
+        for object in [driver, self.plugin(&account), self.sidecar(&account)?] {
+            apply(client, object).await?;
+        }
+        until_running(&Api::namespaced(client.clone(), namespace), "driver").await?;
+
+        let nodes = Api::<CSINode>::all(client.clone());
+        let is_registered = || async {
+            nodes.get(NODE_NAME).await.ok()?.spec.drivers.iter().find(|it| it.name == self.name)?;
+            Some(())
+        };
+        poll_for(PATIENCE, is_registered).await.context("the kubelet never found the driver")?;
+        let sidecars = Api::<Deployment>::namespaced(client.clone(), namespace);
+        let ready = || async { sidecars.get("csi-modifier").await.ok()?.status?.ready_replicas };
+        poll_for(PATIENCE, ready).await.map(drop).context("no sidecar became ready on the node")
+    }
+
+    fn plugin(&self, account: &Account) -> Value {
+        let capabilities = format!("--capabilities={}", self.capabilities);
+        let args = [START, "sh", &self.name, &self.script, &capabilities];
+        json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": "driver", "namespace": account.namespace},
+            "spec": {
+                "serviceAccountName": account.name,
+                "automountServiceAccountToken": false,
+                "hostNetwork": true,
+                "hostPID": true,
+                // A new one would know nothing of the volumes.
+                "restartPolicy": "Never",
+                "containers": [{
+                    "name": "driver",
+                    "image": "busybox",
+                    "imagePullPolicy": "Never",
+                    "command": ["nsenter", "-t1", "-m", "--", "/busybox/sh", "-c"],
+                    // The kubelet would take `$(NAME)` for a variable and `$$` for `$`.
+                    "args": args.map(|text| text.replace('$', "$$")),
+                    "resources": {"requests": {"cpu": "100m"}},
+                    "securityContext": {"privileged": true},
+                }],
+            },
+        })
+    }
+
+    /// The shipped Deployment, with what an overlay would change.
+    fn sidecar(&self, account: &Account) -> Result<Value> {
+        let mut deployment: Value = serde_saphyr::from_str(DEPLOYMENT)?;
+        deployment["metadata"]["namespace"] = json!(account.namespace);
+        if let Some(replicas) = self.replicas {
+            deployment["spec"]["replicas"] = json!(replicas);
+        }
+        let pod = &mut deployment["spec"]["template"]["spec"];
+        pod["serviceAccountName"] = json!(account.name);
+        let folder = format!("/var/lib/kubelet/plugins_registry/{}", self.name);
+        pod["volumes"] =
+            json!([{"name": "socket", "hostPath": {"path": folder, "type": "DirectoryOrCreate"}}]);
+        let container = &mut pod["containers"][0];
+        container["imagePullPolicy"] = json!("Never");
+        let args = container["args"].as_array_mut().context("the Deployment has no args")?;
+        args.extend(self.sidecar_flags.iter().map(|flag| json!(flag)));
+        Ok(deployment)
+    }
+}

@@ -1,0 +1,171 @@
+//! The stack with its driver, claims and provisioner, for as long as its user needs it.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::storage::v1::StorageClass;
+use kube::Api;
+use kube::api::Patch;
+use serde_json::json;
+
+use super::vendor::{Vendor, VolumeArgs};
+use crate::csi::Address;
+use crate::lab::fixtures::NewClaim;
+use crate::lab::mock::{Plugin, Script};
+use crate::lab::provision::{Provisioner, Volumes};
+use crate::lab::stack::{MOCK_DRIVER, SidecarArgs, Stack, asked_to_stop};
+
+/// The first of the claims that are bound at the start, and the pod that uses it on a node.
+pub const CLAIM: &str = "data";
+pub const POD: &str = "app";
+
+pub const MOCK_CLASSES: [&str; 3] = ["silver", "gold", "diamond"];
+
+const DEFAULT_SCRIPT: &str = "valid-parameters: {tier: [silver, gold], write-speed: ['*']}";
+
+#[derive(clap::Args)]
+pub struct StackArgs {
+    /// Bind this many claims at the start: data, data-2, data-3 and so on
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(..=1000))]
+    pub claims: u16,
+    /// A script for the mock plugin [default: it accepts tier=silver and tier=gold]
+    #[arg(long, value_name = "FILE", conflicts_with = "csi_address")]
+    script: Option<PathBuf>,
+    #[command(flatten)]
+    sidecar: SidecarArgs,
+    /// Use the driver at this unix socket instead of the mock plugin
+    #[arg(long, value_name = "SOCKET", help_heading = "Your own driver", conflicts_with = "node")]
+    csi_address: Option<Address>,
+    #[command(flatten)]
+    volume: VolumeArgs,
+}
+
+pub struct Session {
+    /// The mock plugin, where it runs in this process.
+    pub plugin: Option<Plugin>,
+    /// The driver's, where the provisioner runs in this process.
+    volumes: Option<Volumes>,
+    pub stack: Stack,
+}
+
+/// Hands a ready session to `work`, and then takes it down. A signal that comes before it is ready
+/// gives `None`; one that comes later is for `work` to heed.
+pub async fn with_session<T>(
+    args: StackArgs,
+    flags: &[OsString],
+    work: impl AsyncFnOnce(&Session, Stop<'_>) -> Result<T>,
+) -> Result<Option<T>> {
+    let vendor = match &args.csi_address {
+        Some(address) => Some(Vendor::meet(address, &args.volume, args.claims).await?),
+        None => None,
+    };
+    // From here on a signal must not end us before the vendor's volumes are deleted.
+    let mut stop = std::pin::pin!(asked_to_stop()?);
+    let outcome = async {
+        let session = tokio::select! {
+            biased;
+            () = &mut stop => return Ok(None),
+            session = Session::start(&args, flags, vendor.as_ref()) => session?,
+        };
+        let work = async {
+            tokio::select! {
+                never = session.provision(vendor.as_ref()) => match never {},
+                outcome = work(&session, stop) => outcome,
+            }
+        };
+        session.stack.unless_broken(work).await?.map(Some)
+    };
+    let outcome = outcome.await;
+    let Some(vendor) = vendor else { return outcome };
+    match (outcome, vendor.volumes.delete_all().await) {
+        (Err(error), Err(left)) => Err(error.context(format!("{left:#}; before that"))),
+        (outcome, deleted) => deleted.and(outcome),
+    }
+}
+
+/// Completes at Ctrl-C, SIGTERM or a closed terminal.
+pub type Stop<'a> = std::pin::Pin<&'a mut dyn Future<Output = ()>>;
+
+impl Session {
+    async fn start(args: &StackArgs, flags: &[OsString], vendor: Option<&Vendor>) -> Result<Self> {
+        let name = |number| if number == 1 { CLAIM.into() } else { format!("{CLAIM}-{number}") };
+        let claims: Vec<String> = (1..=args.claims).map(name).collect();
+        let mut session = match vendor {
+            Some(vendor) => Self::with_vendor(vendor, &claims).await?,
+            None if args.sidecar.node => Self::with_node(args, flags, &claims).await?,
+            None => Self::with_mock(args, &claims).await?,
+        };
+        let Self { stack, volumes, .. } = &mut session;
+        if let Some(volumes) = volumes {
+            stack.start_sidecar(&args.sidecar, flags, volumes.address.path()).await?;
+            stack.start_binder().await?;
+        }
+        for class in MOCK_CLASSES.into_iter().filter(|_| vendor.is_none()) {
+            stack.fixtures.class(class, json!({"tier": class})).await?;
+        }
+        let annotations = json!({"storageclass.kubernetes.io/is-default-class": "true"});
+        let default = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+        let classes = Api::<StorageClass>::all(stack.fixtures.client.clone());
+        classes.patch(&stack.fixtures.namespace, &Default::default(), &default).await?;
+        Ok(session)
+    }
+
+    async fn with_mock(args: &StackArgs, claims: &[String]) -> Result<Self> {
+        let script =
+            args.script.as_deref().map_or_else(|| Script::parse(DEFAULT_SCRIPT), Script::read)?;
+        let stack = Stack::start(MOCK_DRIVER).await?;
+        let (plugin, socket) = stack.start_mock(script).await?;
+        for claim in claims {
+            stack.fixtures.bind(&NewClaim::named(claim)).await?;
+        }
+        let volumes = Some(Volumes::new(socket.into(), Default::default()));
+        Ok(Self { plugin: Some(plugin), volumes, stack })
+    }
+
+    async fn with_node(args: &StackArgs, flags: &[OsString], claims: &[String]) -> Result<Self> {
+        let script = match &args.script {
+            Some(path) => Script::read_with_text(path)?.1,
+            None => format!("{DEFAULT_SCRIPT}\nnode-expansion-required: true"),
+        };
+        let (stack, pods) = Stack::start_with_node(&args.sidecar, script, flags).await?;
+        for claim in claims {
+            pods.claim(claim, "1Gi", json!({})).await?;
+        }
+        if let Some(claim) = claims.first() {
+            pods.run(POD, claim).await?;
+        }
+        Ok(Self { plugin: None, volumes: None, stack })
+    }
+
+    async fn with_vendor(vendor: &Vendor, claims: &[String]) -> Result<Self> {
+        let mut volumes = Vec::new();
+        for _ in claims {
+            let volume = vendor.volume().await;
+            volumes
+                .push(volume.context("no volume for a claim (--volume-id uses one that exists)")?);
+        }
+        let stack = Stack::start(&vendor.name).await?;
+        vendor.store_secrets(&stack.fixtures).await?;
+        for (claim, volume) in claims.iter().zip(&volumes) {
+            vendor.bind(volume, &stack.fixtures, claim).await?;
+        }
+        Ok(Self { plugin: None, volumes: Some(vendor.volumes.clone()), stack })
+    }
+
+    async fn provision(&self, vendor: Option<&Vendor>) -> std::convert::Infallible {
+        let Some(volumes) = &self.volumes else { return std::future::pending().await };
+        let Stack { fixtures, plane, .. } = &self.stack;
+        let mut provisioner = Provisioner::new(
+            fixtures.client.clone(),
+            &fixtures.driver,
+            plane.class_version(),
+            volumes,
+        );
+        if let Some(vendor) = vendor {
+            provisioner.default_parameters = vendor.parameters();
+            provisioner.default_secret = vendor.secret(fixtures);
+        }
+        provisioner.serve().await
+    }
+}
