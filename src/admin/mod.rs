@@ -1,17 +1,19 @@
-//! `kubectl vac`: see, understand and steer changes of class, from what claims record.
+//! `kubectl vac`: see, understand and steer changes of class and size.
+//!
+//! [`objects`] and [`rollout::plan`] are pure. [`access`] talks to the cluster, and [`output`] to
+//! the terminal.
 
-mod charges;
+mod access;
+mod args;
 mod cli;
+mod commands;
 mod completions;
-mod console;
-mod explain;
-mod quota;
-mod record;
-mod reset;
-mod retry;
-mod session;
-mod set;
-mod status;
-mod table;
+mod exit;
+mod objects;
+mod output;
+mod rollout;
+mod run;
+mod typos;
+mod words;
 
-pub use cli::main;
+pub use run::main;

@@ -5,8 +5,17 @@ use std::fs;
 use super::tool::{condition, run, run_with, tool};
 use crate::world::{World, json};
 
-const COMMANDS: [&str; 7] =
-    ["status", "status -w", "explain a", "quota", "set gold a", "retry a", "reset a --yes"];
+const COMMANDS: [&str; 9] = [
+    "status",
+    "status -w",
+    "explain a",
+    "quota",
+    "set gold a",
+    "retry a",
+    "reset a --yes",
+    "resize 2Gi a",
+    "undo a",
+];
 
 #[tokio::test]
 async fn a_cluster_that_cannot_be_used_gives_one_line() {
@@ -33,6 +42,13 @@ async fn mistakes_on_the_command_line_are_named() {
         ("set gold a -l x=y", "cannot be combined with -A or -l"),
         ("set gold", "name the claims, or select them with -l"),
         ("set gold -l x=y", "matches no claim"),
+        ("undo", "name the claims"),
+        ("retry --all -n nowhere", "there is no namespace nowhere"),
+        ("explain a -n nowhere", "there is no namespace nowhere"),
+        ("resize 2Gi sts/ghost", "there is no StatefulSet ghost"),
+        ("set gold a --update-template", "needs a StatefulSet"),
+        ("set gold a --template data", "needs a StatefulSet"),
+        ("set gold --all --exclude ghost", "--exclude: there is no claim ghost"),
         ("status -l x=(", "cannot list claims"),
         ("status --context other", "has no context other"),
     ] {
@@ -94,8 +110,12 @@ async fn a_tenant_gets_what_the_claims_can_tell() {
     let reset = world.vac_as(&tenant, "reset data --yes").await;
     reset.exits(2).says("no permission to patch persistentvolumeclaims/status");
 
+    let dry = world.vac_as(&tenant, "set @a data --size 2Gi --dry-run").await.exits(0);
+    assert!(!dry.out.contains("checks pass"), "{dry:?}");
+    dry.says("Not checked: the class, the volumes, allowVolumeExpansion, LimitRanges, quota.");
+
     let blind = world.vac_as(&tenant, "set @a data --wait").await;
-    blind.exits(2).says("no permission to watch").says("ns/data: not started");
+    blind.exits(2).says("no permission to watch").says("1 not started");
     world.vac_as(&tenant, "set @a data").await.exits(0).says("quota is not checked beforehand");
     let spec = world.get("data").await.spec.unwrap().volume_attributes_class_name;
     assert_eq!(spec, Some(world.class_name("a")));

@@ -1,5 +1,7 @@
 use std::fs;
+use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::tool::{REFUSE_BAD, condition, run, tool};
@@ -51,7 +53,7 @@ async fn the_next_step_follows_the_state_machine_in_both_modes() {
     world
         .vac("explain c6")
         .await
-        .says("is pinned")
+        .says("the sidecar repeats class b, and sends no other")
         .says("Class c is queued")
         .says("reset c6 --force");
     world.vac("explain c14").await.says("looks like external-resizer's");
@@ -59,6 +61,75 @@ async fn the_next_step_follows_the_state_machine_in_both_modes() {
     world.fixtures.create_claim(&NewClaim::named("lost")).await.unwrap();
     world.set_size("lost", "3Gi").await;
     world.vac("explain lost").await.says("volume lost does not exist").says("from 1Gi to 3Gi");
+}
+
+#[tokio::test]
+async fn silence_is_measured_and_the_lease_tells_the_rest() {
+    let world = World::setup().without_sidecar().await;
+    world.classes(&["silver", "bronze"]).await;
+    world.claim_at("data", "silver").await;
+    world.set_class("data", "bronze").await;
+    let told = world.vac("explain data").await.says("and nothing has reacted for ");
+    assert!(!told.out.contains("sends class bronze now"), "{told:?}");
+    assert!(world.vac("status -o json").await.json()["claims"][0]["since"].is_string());
+
+    let lease = |holder: &str, renewed: Timestamp| {
+        let settings = json!({
+            "holder": "one", "driver": world.driver(), "modify": true, "expand": false,
+            "strictQuota": true, "retryIntervalMaxMillis": 1_800_000,
+        });
+        let annotations = json!({"csi-modifier/settings": settings.to_string()});
+        let renewed = format!("{renewed:.6}");
+        json!({
+            "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+            "metadata": {"name": "any-name", "annotations": annotations},
+            "spec": {"holderIdentity": holder, "leaseDurationSeconds": 600, "renewTime": renewed},
+        })
+    };
+    let refused = after("Infeasible", "AwaitingRetry", "InvalidArgument");
+    world.staged("back", ["silver", "silver", "bronze"], refused).await;
+    world.apply(lease("one", Timestamp::now())).await;
+    let told = world.vac("explain back").await.says("one leads, by Lease ns/any-name");
+    told.says("with --strict-quota, and --retry-interval-max is 30m").says("the rollback to");
+    world.set_size("data", "2Gi").await;
+    world.vac("explain data").await.says("cannot grow volumes");
+
+    world.apply(lease("successor", Timestamp::now())).await;
+    world.vac("explain back").await.says("does not tell its flags").says("sends class silver");
+    world.apply(lease("one", Timestamp::now() - Duration::from_secs(4 * 3600))).await;
+    let told = world.vac("explain back").await.says("None is running").says("for 4h");
+    told.says("Nothing until a sidecar runs");
+}
+
+#[tokio::test]
+async fn warnings_cooldowns_and_slips_are_told() {
+    let world = World::setup().without_sidecar().await;
+    world.classes(&["silver", "gold"]).await;
+    world.claim_at("typo", "silver").await;
+    world.set_class("typo", "glod").await;
+    world.vac("explain typo").await.says("If glod is a slip for gold:\nkubectl vac set gold typo");
+    world.vac("set @glod typo").await.exits(1).says("did you mean gold?");
+
+    world.claim_at("held", "silver").await;
+    let uid = world.set_class("held", "gold").await.metadata.uid;
+    let claim = json!({"kind": "PersistentVolumeClaim", "namespace": world.namespace(), "name": "held", "uid": uid});
+    world
+        .apply(json!({
+            "apiVersion": "v1", "kind": "Event", "metadata": {"name": "held"}, "involvedObject": claim,
+            "type": "Warning", "reason": "VolumeModifyDelayed", "message": "the backend is down",
+        }))
+        .await;
+    world.vac("explain held").await.says("ago: the backend is down");
+    world.vac("status held").await.says("the backend is down");
+
+    let failed = after("InProgress", "AwaitingRetry", "Internal");
+    world.staged("cool", ["gold", "silver", "gold"], failed).await;
+    let due = format!("{:.0}", Timestamp::now() + Duration::from_secs(5 * 3600 + 600));
+    let annotations = json!({"csi-modifier/modify-next-try": due});
+    world.patch("cool", json!({"metadata": {"annotations": annotations}})).await;
+    world.vac("status cool").await.says("next try in 5h; Internal: why");
+    world.vac("explain cool").await.says(&format!("is in 5h, at {due}")).says("vac retry cool");
+    world.vac("retry cool").await.exits(0).says("Asked the sidecar");
 }
 
 #[tokio::test]

@@ -2,10 +2,12 @@
 
 mod access;
 mod explain;
+mod habits;
 mod quota;
 mod reset;
 mod retry;
 mod scale;
-mod set;
+pub mod set;
+mod sizes;
 mod status;
-mod tool;
+pub mod tool;

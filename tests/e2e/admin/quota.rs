@@ -3,7 +3,7 @@ use crate::world::{World, json, until};
 #[tokio::test]
 async fn usage_is_shown_with_the_claims_that_only_a_target_charges() {
     let world = World::setup().without_sidecar().await;
-    world.vac("quota").await.exits(0).says("No quota is scoped by class");
+    world.vac("quota").await.exits(0).says("no quota is scoped by class");
     world.claim_at("has", "b").await;
     world.staged("asks", ["b", "a", "b"], json!({"is": "Infeasible"})).await;
     world.staged("left", ["a", "a", "b"], json!({"is": "Infeasible"})).await;
@@ -30,6 +30,8 @@ async fn usage_is_shown_with_the_claims_that_only_a_target_charges() {
             "left b Infeasible 1Gi fast",
         ]
     );
+    world.vac("quota -l app=x").await.exits(0).says("-l app=x matches no quota");
+    world.vac("quota -n nowhere").await.exits(0).says("there is no namespace nowhere");
     let answer = world.vac("quota -o json").await.json();
     let storage =
         json!({"resource": "requests.storage", "used": 3_u64 << 30, "hard": 10_u64 << 30});

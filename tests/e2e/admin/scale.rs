@@ -45,4 +45,8 @@ async fn ten_thousand_claims_are_read_in_pages() {
     assert_eq!(lines[1], "west c9999 - - gold Infeasible -", "it is on the last page");
     assert_eq!(lines[CLAIMS + 1], "10000 claims: 1 Infeasible, 9999 Unbound");
     until("a list for each page", || lists(client), |now| now - before >= 20).await;
+
+    let plan = run_with(plane.kubeconfig(), "resize +20% --all -A --dry-run").await.exits(1);
+    assert_eq!(plan.err.lines().count(), 2, "claims with one fault share a line: {plan:?}");
+    plan.says("10000 claims cannot take it");
 }

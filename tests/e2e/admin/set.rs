@@ -4,7 +4,7 @@ use super::tool::{Ran, until_printed};
 use crate::world::{NO_RETRIES, NewClaim, Signal, World, json, until};
 
 /// Claims `c0`, `c1` and so on, labelled `app=db`, and the class `a`.
-async fn fleet(world: &World, size: usize) {
+pub async fn fleet(world: &World, size: usize) {
     world.class("a").await;
     for number in 0..size {
         let labelled = json!({"metadata": {"labels": {"app": "db"}}});
@@ -12,11 +12,11 @@ async fn fleet(world: &World, size: usize) {
     }
 }
 
-fn each(ran: &Ran, field: &str) -> Value {
+pub fn each(ran: &Ran, field: &str) -> Value {
     ran.json()["results"].as_array().unwrap().iter().map(|it| it[field].clone()).collect()
 }
 
-async fn asking(world: &World) -> usize {
+pub async fn asking(world: &World) -> usize {
     let claims = world.fixtures.claims().list(&Default::default()).await.unwrap();
     claims.into_iter().filter_map(|claim| claim.spec?.volume_attributes_class_name).count()
 }
@@ -32,7 +32,7 @@ async fn a_fleet_stops_at_a_failure_and_a_rerun_goes_on() {
     world.vac(&format!("{line} --dry-run")).await.exits(0).says("4 claims would be set");
     assert_eq!(asking(&world).await, 0);
     world.vac(line).await.exits(1).says("[1/4] ns/c0: arrived").says(
-        "Did not arrive:\nns/c1: failed: InvalidArgument: too old\nns/c2: not started\nns/c3: not started",
+        "1 arrived, 1 failed, 2 not started\nDid not arrive:\nns/c1: failed: InvalidArgument: too old\nRun the same",
     );
     assert_eq!(asking(&world).await, 2);
 

@@ -1,6 +1,6 @@
 use std::process::Stdio;
 
-use super::tool::{condition, isolated, run, tool, until_printed};
+use super::tool::{condition, tool, until_printed};
 use crate::world::{NO_RETRIES, NewClaim, World, json};
 
 #[tokio::test]
@@ -26,14 +26,18 @@ async fn unsettled_claims_come_first_each_with_its_cause() {
     world.patch_status("g-grows", on_node).await;
     world.bind(NewClaim::named("h-free").claim(json!({"status": {"phase": "Pending"}}))).await;
 
+    let mut lines = world.vac("status").await.exits(0).lines();
+    let age = lines[4].split(' ').nth(5).unwrap().to_owned();
+    assert!(age.ends_with('s'), "{lines:?}");
+    lines[4] = lines[4].replace(&age, "AGE");
     assert_eq!(
-        world.vac("status").await.exits(0).lines(),
+        lines,
         [
             "NAME REQUESTED CURRENT TARGET STATE AGE CAUSE",
             "c-refused - - b Infeasible 5h InvalidArgument: no such tier",
             "e-waits c a c Pending -",
             "d-busy c a b InProgress - in progress",
-            "b-new b a - Requested - no sidecar has taken it up yet",
+            "b-new b a - Requested AGE no sidecar has taken it up yet",
             "f-future c a c Unknown - a status that this version does not know",
             "g-grows - - - Expanding - size 1Gi to 2Gi, NodeResizePending",
             "h-free - - - Unbound -",
@@ -56,6 +60,7 @@ async fn unsettled_claims_come_first_each_with_its_cause() {
         "volume": "c-refused", "capacityBytes": 1 << 30,
         "requested": null, "current": null, "target": "b",
         "state": "Infeasible", "pinned": false, "since": format!("{ago:.0}"), "progress": null,
+        "nextTry": null,
         "error": {"reason": "InvalidArgument", "message": "no such tier"}, "expansion": null,
     });
     assert_eq!((&answer["version"], &answer["claims"][0]), (&json!(1), &expected));
@@ -113,7 +118,7 @@ async fn a_drivers_control_characters_reach_no_output() {
     world.refuse("data").await;
 
     for command in ["status", "explain data", "reset data", "set @bad data --wait"] {
-        for format in ["", "-o wide", "-o json"] {
+        for format in ["", "-o wide", "-o json", "-o yaml"] {
             let ran = world.vac(&format!("{command} {format}")).await.says("[2J");
             let is_special = |c: char| c != '\n' && (c.is_control() || c == '\u{202e}');
             assert!(!(ran.out.clone() + &ran.err).contains(is_special), "{ran:?}");
@@ -144,26 +149,5 @@ async fn a_closed_stdout_ends_it_quietly() {
             () = news => panic!("{line} did not end"),
         };
         assert_eq!((output.status.code(), output.stderr), (Some(0), vec![]), "{line}");
-    }
-}
-
-#[tokio::test]
-async fn completions_serve_shells_and_kubectl() {
-    for shell in ["bash", "zsh", "fish"] {
-        let mut command = tool();
-        command.args(["completions", shell]);
-        run(command).await.exits(0).says("max-in-flight");
-    }
-    let folder = tempfile::tempdir().unwrap();
-    let hook = folder.path().join("kubectl_complete-vac");
-    std::os::unix::fs::symlink(tool().get_program(), &hook).unwrap();
-    for (words, offers) in [
-        (&["re"][..], &["retry", "reset", ":4"][..]),
-        (&["set", "--max"], &["--max-in-flight", "--max-failures", ":4"]),
-        (&["status", "-o", ""], &["wide", "json", ":4"]),
-    ] {
-        let mut command = isolated(&hook);
-        command.args(words);
-        assert_eq!(run(command).await.lines(), offers);
     }
 }

@@ -1,1 +1,9 @@
 //! `kubectl vac` on StatefulSets and fleets.
+
+mod canaries;
+mod gitops;
+mod relay;
+mod replicas;
+mod sets;
+mod sizes;
+mod templates;

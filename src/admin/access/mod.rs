@@ -1,0 +1,6 @@
+//! Reads from the cluster, and the writes that commands share.
+
+pub mod reads;
+pub mod selection;
+pub mod session;
+pub mod watch;

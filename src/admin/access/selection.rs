@@ -1,0 +1,164 @@
+//! Looks up the targets on a command line.
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::reads::{CONCURRENT_READS, SETS};
+use super::session::{Session, place};
+use crate::admin::args::common::Common;
+use crate::admin::args::targets::{Target, TargetKind, Targets};
+use crate::admin::objects::filter::{Filter, Named};
+use crate::admin::objects::record::Record;
+use crate::admin::objects::statefulset::StatefulSet;
+use crate::admin::words::list;
+use crate::cluster::request::Resource;
+use crate::cluster::watch::Collection;
+use crate::decide::objects::claim::Key;
+
+/// What a command does when it is given no target and no selector.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unasked {
+    TakeAll,
+    Refuse,
+}
+
+/// The mistakes that can be found without a cluster.
+pub fn validate(targets: &Targets, flags: &Common, unasked: Unasked) -> Result<()> {
+    let is_named = !targets.named.is_empty();
+    ensure!(
+        !is_named || (!flags.all_namespaces && flags.selector.is_none()),
+        "a name cannot be combined with -A or -l"
+    );
+    let is_selected = targets.all || flags.selector.is_some() || targets.from_class.is_some();
+    ensure!(
+        is_named || is_selected || unasked == Unasked::TakeAll,
+        "name the claims, or select them with -l, --from-class or --all"
+    );
+    ensure!(
+        targets.template.is_none() || targets.names_a_set(),
+        "--template needs a StatefulSet, as sts/NAME"
+    );
+    Ok(())
+}
+
+pub fn key_of(target: &Target, session: &Session) -> Key {
+    let namespace = target.namespace.as_ref().unwrap_or(&session.namespace).clone();
+    Key { namespace, name: target.name.clone() }
+}
+
+/// The claims, of which there is at least one, in the order in which they were named.
+pub async fn some_claims(targets: &Targets, session: &Session) -> Result<Vec<Record>> {
+    let filter = resolve(targets, session).await?;
+    let records = claims(&filter, session, |_| None).await?;
+    if records.is_empty() {
+        bail!(why_none(&filter, session).await);
+    }
+    Ok(records)
+}
+
+pub async fn resolve(targets: &Targets, session: &Session) -> Result<Filter> {
+    let (template, from_class) = (targets.template.clone(), targets.from_class.clone());
+    let mut filter = Filter { template, from_class, ..Filter::default() };
+    for target in &targets.named {
+        filter.named.push(look_up(target, session).await?);
+    }
+    for target in &targets.exclude {
+        let is_anywhere = session.flags.all_namespaces && target.namespace.is_none();
+        filter.excluded.push(match target.kind {
+            TargetKind::Claim if is_anywhere => Named::Anywhere(target.name.clone()),
+            _ => look_up(target, session).await?,
+        });
+    }
+    for set in filter.sets() {
+        let names = || set.templates.iter().map(|template| &template.name);
+        ensure!(names().count() > 0, "StatefulSet {} has no volumeClaimTemplates", set.key);
+        if let Some(wanted) = filter.template.as_ref().filter(|&it| !names().any(|name| name == it))
+        {
+            bail!("StatefulSet {} has no template {wanted}, only {}", set.key, list(names()));
+        }
+    }
+    Ok(filter)
+}
+
+async fn look_up(target: &Target, session: &Session) -> Result<Named> {
+    let key = key_of(target, session);
+    if target.kind == TargetKind::Claim {
+        return Ok(Named::Claim(key));
+    }
+    let what = format!("StatefulSet {} {}", key.name, place(Some(&key.namespace)));
+    let found = session.find(SETS, &key).await.with_context(|| format!("cannot read {what}"))?;
+    let Some(manifest) = found else {
+        let usual = format!(
+            "there is no {what}; if a command with --update-template was cut short, run it again"
+        );
+        bail!(session.why_empty(Some(&key.namespace), usual).await)
+    };
+    let set = StatefulSet::new(manifest).with_context(|| format!("cannot understand {what}"))?;
+    Ok(Named::Set(set.into()))
+}
+
+/// For `origin`, see [`Filter::admits`].
+pub async fn claims(
+    filter: &Filter,
+    session: &Session,
+    origin: impl Fn(&Record) -> Option<&str>,
+) -> Result<Vec<Record>> {
+    let keys = filter.named.iter().filter_map(|named| match named {
+        Named::Claim(key) => Some(key),
+        Named::Anywhere(_) | Named::Set(_) => None,
+    });
+    let reads = stream::iter(keys).map(|key| claim(key, session));
+    let mut records: Vec<_> = reads.buffered(CONCURRENT_READS).try_collect().await?;
+    let collections = match filter.named[..] {
+        [] => vec![session.selected(Resource::CLAIMS)],
+        _ => session.around(filter.sets().map(|set| &set.key), Resource::CLAIMS),
+    };
+    for collection in &collections {
+        let failed = || format!("cannot list claims {}", place(collection.namespace.as_deref()));
+        records.extend(session.claims(collection).await.with_context(failed)?);
+    }
+    // A misspelt name would let a command change the very claim that was to be spared.
+    for unused in filter.excluded.iter().filter(|it| !records.iter().any(|one| it.covers(one))) {
+        match unused {
+            Named::Claim(key) => drop(claim(key, session).await.context("--exclude")?),
+            Named::Anywhere(name) => bail!("--exclude: no selected claim is named {name}"),
+            Named::Set(_) => {}
+        }
+    }
+    records.retain(|record| filter.admits(record, origin(record)));
+    filter.sort(&mut records);
+    Ok(records)
+}
+
+async fn claim(key: &Key, session: &Session) -> Result<Record> {
+    let what = format!("claim {} {}", key.name, place(Some(&key.namespace)));
+    match session.find_claim(key).await.with_context(|| format!("cannot read {what}"))? {
+        Some(record) => Ok(record),
+        None => bail!(session.why_empty(Some(&key.namespace), format!("there is no {what}")).await),
+    }
+}
+
+/// What must be watched to see every claim that the filter could admit.
+pub fn collections(filter: &Filter, session: &Session) -> Vec<Collection> {
+    match filter.named[..] {
+        [] => vec![session.selected(Resource::CLAIMS)],
+        _ => session.around(filter.named.iter().filter_map(Named::key), Resource::CLAIMS),
+    }
+}
+
+pub async fn why_none(filter: &Filter, session: &Session) -> String {
+    let terms = [
+        filter.sets().next().map(|set| format!("sts/{}", set.key.name)),
+        session.flags.selector.as_ref().map(|labels| format!("-l {labels}")),
+        filter.from_class.as_ref().map(|class| format!("--from-class {class}")),
+        (!filter.excluded.is_empty()).then(|| "--exclude".into()),
+    ];
+    let terms: Vec<_> = terms.into_iter().flatten().collect();
+    let named = filter.named.iter().find_map(Named::key);
+    let scope = named.map(|key| &*key.namespace).or(session.scope());
+    let usual = match terms[..] {
+        [] => format!("there are no claims {}", place(scope)),
+        _ => format!("{} matches no claim {}", terms.join(" with "), place(scope)),
+    };
+    session.why_empty(scope, usual).await
+}

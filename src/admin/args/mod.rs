@@ -1,0 +1,4 @@
+//! The arguments that several commands share.
+
+pub mod common;
+pub mod targets;

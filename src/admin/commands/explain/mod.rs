@@ -1,0 +1,13 @@
+//! `explain`: a claim's past, its next step, its charges and the ways out.
+
+mod class_forecast;
+mod class_ways;
+mod knowledge;
+mod next;
+mod past;
+mod run;
+mod size_forecast;
+mod size_ways;
+mod way;
+
+pub use run::{Args, run};

@@ -1,0 +1,83 @@
+//! A way out, and those that serve class and size alike.
+
+use serde_json::{Value, json};
+
+use super::knowledge::Knowledge;
+use crate::admin::access::session::Session;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WayKind {
+    Unblock,
+    Retry,
+    GoBack,
+    Withdraw,
+    OtherClass,
+    AskForLess,
+    StartPod,
+    StopPod,
+    RestartPod,
+    CheckSidecar,
+    Reset,
+    Events,
+}
+
+pub struct Way {
+    pub kind: WayKind,
+    pub summary: String,
+    /// The words after `kubectl`. None where the way is not one command.
+    pub words: Vec<String>,
+}
+
+impl Way {
+    pub fn new(kind: WayKind, summary: impl Into<String>, words: &[&str]) -> Self {
+        Self { kind, summary: summary.into(), words: words.iter().map(|&it| it.into()).collect() }
+    }
+
+    pub fn command(&self, session: &Session, namespace: &str) -> Option<String> {
+        let words: Vec<_> = self.words.iter().map(String::as_str).collect();
+        (!words.is_empty()).then(|| session.command(&words, namespace))
+    }
+
+    pub fn to_json(&self, session: &Session, namespace: &str) -> Value {
+        let kind = match self.kind {
+            WayKind::Unblock => "Unblock",
+            WayKind::Retry => "Retry",
+            WayKind::GoBack => "GoBack",
+            WayKind::Withdraw => "Withdraw",
+            WayKind::OtherClass => "OtherClass",
+            WayKind::AskForLess => "AskForLess",
+            WayKind::StartPod => "StartPod",
+            WayKind::StopPod => "StopPod",
+            WayKind::RestartPod => "RestartPod",
+            WayKind::CheckSidecar => "CheckSidecar",
+            WayKind::Reset => "Reset",
+            WayKind::Events => "Events",
+        };
+        json!({"kind": kind, "summary": self.summary, "command": self.command(session, namespace)})
+    }
+}
+
+pub const MEND_SECRET: &str = "Mend the secret, or the sidecar's right to read it";
+
+pub fn check_sidecar(known: &Knowledge) -> Option<Way> {
+    let record = known.record;
+    let is_absent = |kind| {
+        let is_ignored = record.is_unanswered(kind) && record.warning(kind).is_none();
+        known.has_no_leader(kind) || (is_ignored && !known.is_unsupported(kind))
+    };
+    let summary =
+        format!("Check that the sidecar of driver {} is running, and read its log", known.driver());
+    known.record.open_kinds().any(is_absent).then(|| Way::new(WayKind::CheckSidecar, summary, &[]))
+}
+
+pub fn retry(known: &Knowledge) -> Option<Way> {
+    let record = known.record;
+    let helps = record.nothing_to_retry().is_none() && !record.is_from_another_sidecar();
+    let words = ["vac", "retry", &record.key.name];
+    helps.then(|| Way::new(WayKind::Retry, "Once the cause is mended, skip the wait", &words))
+}
+
+pub fn events(known: &Knowledge) -> Way {
+    let claim = format!("pvc/{}", known.record.key.name);
+    Way::new(WayKind::Events, "See what the sidecar has reported", &["events", "--for", &claim])
+}

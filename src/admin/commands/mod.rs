@@ -1,0 +1,8 @@
+//! The subcommands that are not rollouts.
+
+mod answers;
+pub mod explain;
+pub mod quota;
+pub mod reset;
+pub mod retry;
+pub mod status;

@@ -1,0 +1,136 @@
+//! A StatefulSet, and the claims that belong to it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use k8s_openapi::api::apps::v1 as apps;
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::history::{self, History};
+use super::record::Record;
+use crate::admin::words::size;
+use crate::decide::Name;
+use crate::decide::objects::claim::Key;
+use crate::decide::objects::quantity::Bytes;
+
+#[derive(Clone, Debug, Default)]
+pub struct StatefulSet {
+    pub key: Key,
+    pub meta: ObjectMeta,
+    pub ordinals: Range<u64>,
+    /// The controller puts these on every pod and claim that it makes.
+    pub labels: BTreeMap<String, String>,
+    pub templates: Vec<Template>,
+    /// Whether some pods still run an older pod template, and are to be replaced.
+    pub is_updating: bool,
+    /// Whole, with any fields that a later Kubernetes has added.
+    pub manifest: Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Template {
+    pub name: String,
+    pub class: Option<Name>,
+    pub size: Bytes,
+    pub history: History,
+}
+
+/// The place of a claim in its set.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Replica {
+    pub set: Key,
+    pub template: String,
+    pub ordinal: u64,
+    /// A scale-down has left the claim, and a scale-up would use it again.
+    pub is_left_over: bool,
+}
+
+impl StatefulSet {
+    pub fn new(manifest: Value) -> Option<Self> {
+        let set = apps::StatefulSet::deserialize(&manifest).ok()?;
+        let (meta, spec, status) = (set.metadata, set.spec?, set.status.unwrap_or_default());
+        let count = |number: i32| u64::try_from(number).unwrap_or(0);
+        let start = spec.ordinals.and_then(|ordinals| ordinals.start).map_or(0, count);
+        let is_rolling =
+            spec.update_strategy.and_then(|it| it.type_).is_none_or(|it| it != "OnDelete");
+        let templates = spec.volume_claim_templates.into_iter().flatten();
+        let (namespace, name) = (meta.namespace.as_deref()?.into(), meta.name.as_deref()?.into());
+        Some(Self {
+            key: Key { namespace, name },
+            meta,
+            ordinals: start..start + spec.replicas.map_or(1, count),
+            labels: spec.selector.match_labels.unwrap_or_default(),
+            templates: templates.filter_map(Template::new).collect(),
+            is_updating: is_rolling && status.current_revision != status.update_revision,
+            manifest,
+        })
+    }
+
+    /// Claims are named TEMPLATE-SET-ORDINAL, which other sets and other claims can also spell.
+    /// So beyond the present replicas, only a claim with the set's labels counts.
+    pub fn replica_of(&self, record: &Record) -> Option<Replica> {
+        let (stem, digits) = record.key.name.rsplit_once('-')?;
+        let template = stem.strip_suffix(&*self.key.name)?.strip_suffix('-')?;
+        let ordinal = digits.parse().ok().filter(|number: &u64| number.to_string() == digits)?;
+        let is_left_over = !self.ordinals.contains(&ordinal);
+        let has_labels = self.labels.iter().all(|(key, it)| record.labels.get(key) == Some(it));
+        let is_ours = record.key.namespace == self.key.namespace
+            && self.templates.iter().any(|known| known.name == template)
+            && (has_labels || !is_left_over);
+        let set = self.key.clone();
+        is_ours.then(|| Replica { set, template: template.into(), ordinal, is_left_over })
+    }
+
+    /// Selects its pods, and perhaps some more.
+    pub fn selector(&self) -> String {
+        let terms = self.labels.iter().map(|(key, value)| format!("{key}={value}"));
+        terms.collect::<Vec<_>>().join(",")
+    }
+
+    /// A warning, if a new replica would get another class or less space than these claims ask for.
+    pub fn drift<'a>(&self, records: impl IntoIterator<Item = &'a Record>) -> Option<String> {
+        records.into_iter().find_map(|record| {
+            let replica = self.replica_of(record).filter(|replica| !replica.is_left_over)?;
+            let template = self.templates.iter().find(|it| it.name == replica.template)?;
+            let claim = &record.claim;
+            let is_other_class = claim.spec.is_some() && claim.spec != template.class;
+            let asked =
+                Template { class: claim.spec.clone(), size: claim.request, ..template.clone() };
+            (is_other_class || claim.request > template.size).then(|| {
+                format!(
+                    "a new replica of StatefulSet {} gets {}, not {} as {} does. To change that, \
+                     give `set` or `resize` the target sts/{} and --update-template",
+                    self.key,
+                    template.describe(),
+                    asked.describe(),
+                    record.key.name,
+                    self.key.name,
+                )
+            })
+        })
+    }
+}
+
+impl Template {
+    fn new(claim: PersistentVolumeClaim) -> Option<Self> {
+        let (meta, spec) = (claim.metadata, claim.spec?);
+        let noted = meta.annotations.as_ref().and_then(|all| all.get(history::ANNOTATION));
+        Some(Self {
+            history: History::parse(noted.map(String::as_str)),
+            name: meta.name?,
+            class: spec.volume_attributes_class_name.filter(|it| !it.is_empty()).map(Name::from),
+            size: spec.resources?.requests?.get("storage")?.0.parse().ok()?,
+        })
+    }
+
+    /// "10Gi of class gold".
+    pub fn describe(&self) -> String {
+        match &self.class {
+            Some(class) => format!("{} of class {class}", size(self.size)),
+            None => format!("{} with no class", size(self.size)),
+        }
+    }
+}

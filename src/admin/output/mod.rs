@@ -1,0 +1,4 @@
+//! All that is printed.
+
+pub mod console;
+pub mod table;

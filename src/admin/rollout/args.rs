@@ -1,0 +1,188 @@
+//! The arguments of `set`, `resize` and `undo`, and the one job that they all come to.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use clap::ValueEnum;
+
+use super::plan::change::{Change, ClassChoice};
+use super::plan::schedule::Pace;
+use super::plan::size::Size;
+use crate::admin::args::targets::{Targets, class_name};
+use crate::admin::objects::pods::KUBELET_PATIENCE;
+use crate::decide::Name;
+use crate::duration::{parse, parse_positive};
+
+const DEFAULT_IN_FLIGHT: usize = 10;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+#[derive(clap::Args)]
+pub struct SetArgs {
+    /// The VolumeAttributesClass
+    #[arg(value_parser = class_name)]
+    class: Name,
+    /// Grow in the same edit: 100Gi, +10Gi or +20%
+    #[arg(long)]
+    size: Option<Size>,
+    #[command(flatten)]
+    growth: GrowthFlags,
+    #[command(flatten)]
+    flags: Flags,
+    #[command(flatten)]
+    pub targets: Targets,
+}
+
+#[derive(clap::Args)]
+pub struct ResizeArgs {
+    /// 100Gi, +10Gi or +20%
+    size: Size,
+    #[command(flatten)]
+    growth: GrowthFlags,
+    #[command(flatten)]
+    flags: Flags,
+    #[command(flatten)]
+    pub targets: Targets,
+}
+
+#[derive(clap::Args)]
+pub struct UndoArgs {
+    #[command(flatten)]
+    flags: Flags,
+    #[command(flatten)]
+    pub targets: Targets,
+}
+
+#[derive(Default, clap::Args)]
+struct GrowthFlags {
+    /// Also grow claims that have had this very change
+    #[arg(long, requires = "size")]
+    again: bool,
+    /// Evict a pod whose file system needs a restart to grow
+    #[arg(long, requires = "size")]
+    restart_pods: bool,
+    /// How long the node may first try without one [default: 2m]
+    #[arg(long, value_name = "DURATION", value_parser = parse, requires = "restart_pods")]
+    restart_after: Option<Duration>,
+}
+
+#[derive(clap::Args)]
+struct Flags {
+    /// Make the checks and show the plan, but change nothing
+    #[arg(
+        long,
+        value_name = "client|server",
+        hide_possible_values = true,
+        hide_default_value = true
+    )]
+    #[arg(num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "none", default_missing_value = "client")]
+    dry_run: DryRun,
+    /// Do not ask before growing claims
+    #[arg(short, long)]
+    yes: bool,
+    /// Create sts/NAME again with the change in its templates
+    #[arg(long)]
+    update_template: bool,
+    /// Follow the claims, and start only a few at a time
+    #[arg(long, help_heading = PACE)]
+    wait: bool,
+    /// Start only this many claims or replicas, as a canary
+    #[arg(long, value_name = "N", help_heading = PACE)]
+    limit: Option<NonZeroUsize>,
+    /// Wait this long after each claim or replica
+    #[arg(long, value_name = "DURATION", value_parser = parse, help_heading = PACE)]
+    pause: Option<Duration>,
+    /// Claims under way at once [default: 10; 1 with --pause]
+    #[arg(long, value_name = "N", help_heading = PACE)]
+    max_in_flight: Option<NonZeroUsize>,
+    /// Start no more once this many have failed [default: 1]
+    #[arg(long, value_name = "N", help_heading = PACE)]
+    max_failures: Option<NonZeroUsize>,
+    /// Go on past claims that failed or are stuck from before
+    #[arg(long, help_heading = PACE)]
+    skip_failed: bool,
+    /// Stop waiting after this long [default: 30m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_positive, help_heading = PACE)]
+    timeout: Option<Duration>,
+}
+
+const PACE: &str = "Pace (each of these implies --wait, and so does sts/NAME)";
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum DryRun {
+    None,
+    Client,
+    /// The API server, too, is asked whether it would take each patch.
+    Server,
+}
+
+pub struct Job {
+    pub change: Change,
+    pub targets: Targets,
+    pub pace: Pace,
+    pub timeout: Duration,
+    pub dry_run: DryRun,
+    pub is_confirmed: bool,
+    pub updates_templates: bool,
+}
+
+impl Job {
+    fn new(change: Change, targets: Targets, flags: &Flags, growth: &GrowthFlags) -> Self {
+        let counts = [flags.limit, flags.max_in_flight, flags.max_failures];
+        let waits = flags.wait
+            || flags.skip_failed
+            || growth.restart_pods
+            || targets.names_a_set()
+            || counts.iter().any(Option::is_some)
+            || flags.pause.or(flags.timeout).is_some();
+        let usual_in_flight = match flags.pause {
+            Some(_) => 1,
+            None if waits => DEFAULT_IN_FLIGHT,
+            None => usize::MAX,
+        };
+        let pace = Pace {
+            waits,
+            max_in_flight: flags.max_in_flight.map_or(usual_in_flight, usize::from),
+            max_failures: flags.max_failures.map_or(1, usize::from),
+            limit: flags.limit.map_or(usize::MAX, usize::from),
+            pause: flags.pause.unwrap_or_default(),
+            skips_failed: flags.skip_failed,
+            restarts_pods: growth.restart_pods,
+            restart_after: growth.restart_after.unwrap_or(KUBELET_PATIENCE),
+        };
+        Self {
+            change: Change { repeats: growth.again, ..change },
+            targets,
+            pace,
+            timeout: flags.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            dry_run: flags.dry_run,
+            is_confirmed: flags.yes,
+            updates_templates: flags.update_template,
+        }
+    }
+
+    pub fn is_dry(&self) -> bool {
+        self.dry_run != DryRun::None
+    }
+}
+
+impl From<SetArgs> for Job {
+    fn from(args: SetArgs) -> Self {
+        let change = Change::new(ClassChoice::Set(args.class), args.size);
+        Self::new(change, args.targets, &args.flags, &args.growth)
+    }
+}
+
+impl From<ResizeArgs> for Job {
+    fn from(args: ResizeArgs) -> Self {
+        let change = Change::new(ClassChoice::Keep, Some(args.size));
+        Self::new(change, args.targets, &args.flags, &args.growth)
+    }
+}
+
+impl From<UndoArgs> for Job {
+    fn from(args: UndoArgs) -> Self {
+        let change = Change::new(ClassChoice::Undo, None);
+        Self::new(change, args.targets, &args.flags, &GrowthFlags::default())
+    }
+}

@@ -1,0 +1,320 @@
+//! How far one claim of a fleet has come.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::change::{Change, ClassGoal, Goal};
+use crate::admin::objects::growth::{self, Growth};
+use crate::admin::objects::pods::Need;
+use crate::admin::objects::record::{Record, State, words};
+use crate::admin::objects::statefulset::Replica;
+use crate::admin::words::size;
+use crate::cluster::patch::rfc3339;
+use crate::decide::Name;
+use crate::decide::call::{Kind, PerKind};
+use crate::decide::objects::claim::Modification;
+use crate::decide::objects::condition::{Condition, Reason};
+use crate::decide::objects::quantity::Bytes;
+use crate::decide::objects::volume::Classes;
+use crate::decide::reconcile::modify::{goal, last_tried};
+use crate::decide::reconcile::operation::Pin;
+use crate::decide::reconcile::situation::Quota;
+use crate::decide::time::Stamp;
+
+/// A class can need the new size. The sidecar gets this long to try it again on the grown volume.
+const SECOND_CHANCE: Duration = Duration::from_secs(10);
+
+/// In the order in which they are counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Arrived,
+    /// The volume has grown. Its file system follows when a pod next uses the claim.
+    AwaitingPod,
+    UnderWay,
+    /// A call has failed, and the sidecar will repeat it.
+    Retrying,
+    Failed,
+    Skipped,
+    NotStarted,
+}
+
+impl Outcome {
+    pub fn is_done(self) -> bool {
+        self <= Self::AwaitingPod
+    }
+
+    pub fn is_in_flight(self) -> bool {
+        matches!(self, Self::UnderWay | Self::Retrying)
+    }
+
+    /// For JSON, and for people.
+    fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Arrived => ("Arrived", "arrived"),
+            Self::AwaitingPod => ("AwaitingPod", "awaiting a pod"),
+            Self::UnderWay => ("UnderWay", "under way"),
+            Self::Retrying => ("Retrying", "retrying"),
+            Self::Failed => ("Failed", "failed"),
+            Self::Skipped => ("Skipped", "skipped"),
+            Self::NotStarted => ("NotStarted", "not started"),
+        }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.names().1)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Progress {
+    pub outcome: Outcome,
+    pub cause: Option<String>,
+    /// It waits behind an earlier request that keeps failing, which says nothing about this one.
+    pub is_stuck: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub record: Record,
+    pub replica: Option<Replica>,
+    pub goal: Goal,
+    pub progress: Progress,
+    pub need: Option<Need>,
+    /// Whether this run has written the claim's spec.
+    pub changed: bool,
+    /// Whether its fate tells anything about the change: not so if it never needed one.
+    pub was_tried: bool,
+    /// An earlier run has seen this trouble. To stop for it again would keep a rerun from going on.
+    pub was_in_trouble: bool,
+    /// Errors that the claim still shows, but that are not about this request.
+    outdated: PerKind<Option<Condition>>,
+    /// The last time at which the driver was seen to be growing the volume.
+    growing_at: Option<Stamp>,
+}
+
+impl Progress {
+    fn new(outcome: Outcome, cause: Option<String>) -> Self {
+        Self { outcome, cause, is_stuck: false }
+    }
+
+    fn behind(what: impl fmt::Display, error: &Condition) -> Self {
+        let cause = format!("stuck behind {what}, which keeps failing: {}", words(error));
+        Self { is_stuck: true, ..Self::new(Outcome::UnderWay, Some(cause)) }
+    }
+}
+
+impl Member {
+    /// `classes` is `None` if they may not be read.
+    pub fn new(
+        record: Record,
+        replica: Option<Replica>,
+        change: &Change,
+        classes: Option<&Classes>,
+        now: Stamp,
+    ) -> Self {
+        let (goal, progress) = match change.goal(&record) {
+            Ok(goal) => (goal, Progress::new(Outcome::NotStarted, None)),
+            Err(why) => (Goal::default(), Progress::new(Outcome::Skipped, Some(why.to_string()))),
+        };
+        let exists = goal.new_class().zip(classes).is_some_and(|(it, all)| all.contains_key(it));
+        let mended = record.error().filter(|error| exists && error.reason == Reason::ClassNotFound);
+        let outdated = PerKind { modify: mended.cloned(), expand: None };
+        let mut member = Self {
+            record,
+            replica,
+            goal,
+            progress,
+            need: None,
+            changed: false,
+            was_tried: false,
+            was_in_trouble: false,
+            outdated,
+            growing_at: None,
+        };
+        if member.outcome() == Outcome::NotStarted && member.rest().is_empty() {
+            member.judge(now);
+            member.was_tried = !member.outcome().is_done() || change.was_made(&member.record);
+            member.was_in_trouble = member.is_in_trouble();
+        }
+        member
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        self.progress.outcome
+    }
+
+    /// What is still to be written.
+    pub fn rest(&self) -> Goal {
+        self.goal.rest(&self.record)
+    }
+
+    pub fn is_in_trouble(&self) -> bool {
+        matches!(self.outcome(), Outcome::Failed | Outcome::Retrying)
+    }
+
+    /// Whether its outcome can still change with no write of ours.
+    pub fn is_followed(&self) -> bool {
+        self.outcome().is_in_flight() || self.outcome() == Outcome::AwaitingPod
+    }
+
+    /// `stored` is the claim just after our write, which the sidecar has not yet seen.
+    pub fn started(&mut self, stored: Record) {
+        let rest = self.rest();
+        self.outdated = PerKind {
+            modify: stored.error().filter(|_| rest.class != ClassGoal::Keep).cloned(),
+            expand: rest.size.and(growth::error(&stored.claim)).cloned(),
+        };
+        (self.record, self.changed, self.was_tried) = (stored, true, true);
+        self.progress = Progress::new(Outcome::UnderWay, None);
+    }
+
+    /// Takes in a version of the claim, or `None` if there is no longer one.
+    pub fn observe(&mut self, seen: Option<Record>) {
+        let is_waiting = self.outcome() == Outcome::NotStarted;
+        if !is_waiting && !self.is_followed() {
+            return;
+        }
+        let old = &self.record.claim;
+        let seen = match seen {
+            Some(seen) if seen.claim.version <= old.version => return,
+            Some(seen) if seen.claim.uid == old.uid => seen,
+            _ => return self.fail("the claim was deleted".into()),
+        };
+        let rest = self.goal.rest(&seen);
+        let is_resized = rest.size.is_some() && seen.claim.request != old.request;
+        self.record = seen;
+        if is_resized || (!is_waiting && !rest.is_empty()) {
+            self.fail("someone else has changed the request".into());
+        } else if is_waiting && rest.is_empty() {
+            self.was_tried = true;
+            self.progress.outcome = Outcome::UnderWay;
+        }
+    }
+
+    pub fn fail(&mut self, cause: String) {
+        self.progress = Progress::new(Outcome::Failed, Some(cause));
+    }
+
+    /// For a claim whose spec says the goal. It is as far as the slower of its class and its size.
+    pub fn judge(&mut self, now: Stamp) {
+        let size = self.goal.size.map(|size| self.size_progress(size));
+        let is_at_driver = self.record.growth().is_some_and(|growth| !growth.is_on_node());
+        if is_at_driver && size.as_ref().is_some_and(|it| it.outcome.is_in_flight()) {
+            self.growing_at = Some(now);
+        }
+        let class = match &self.goal.class {
+            ClassGoal::Keep => None,
+            ClassGoal::Set(class) => Some(self.class_progress(class, now)),
+            ClassGoal::Withdraw => Some(self.withdrawal_progress()),
+        };
+        let parts = [(Kind::Modify, class), (Kind::Expand, size)].into_iter();
+        let worst = parts.filter_map(|(kind, progress)| Some((kind, progress?)));
+        let worst = worst.max_by_key(|(_, it)| (it.outcome, it.is_stuck, it.cause.is_some()));
+        let (kind, mut progress) =
+            worst.unwrap_or((Kind::Modify, Progress::new(Outcome::Arrived, None)));
+        // A time of day, unlike a wait, does not make each tick news.
+        let due = self.record.next_try(kind, now).and_then(rfc3339);
+        if let Some((cause, due)) = progress.cause.as_mut().zip(due) {
+            *cause += &format!("; next try at {due}");
+        }
+        self.progress = progress;
+    }
+
+    fn class_progress(&self, class: &Name, now: Stamp) -> Progress {
+        let (record, claim) = (&self.record, &self.record.claim);
+        if claim.modification == Modification::Settled && claim.current == claim.spec {
+            return Progress::new(Outcome::Arrived, None);
+        }
+        if let Some(other) = record.open_call().filter(|open| open.class() != Some(class)) {
+            return match record.error().filter(|_| record.pin() == Pin::Pinned) {
+                Some(error) => Progress::behind(other, error),
+                None => Progress::new(Outcome::UnderWay, None),
+            };
+        }
+        // An Infeasible claim whose refused goal is not the next one is about to move on.
+        let is_refused = record.class_state() == State::Infeasible
+            && goal(claim, Pin::Free, Quota::Flexible) == last_tried(claim);
+        let is_about_us = is_refused
+            || matches!(record.class_state(), State::InProgress | State::Pending)
+                && record.error() != self.outdated.modify.as_ref();
+        let error = record.error().filter(|_| is_about_us);
+        let may_need_size = self.growing_at.is_some_and(|at| now.since(at) < SECOND_CHANCE);
+        let outcome = match error.map(|error| &error.reason) {
+            _ if is_refused && may_need_size => Outcome::Retrying,
+            _ if is_refused => Outcome::Failed,
+            Some(reason) => after_error(reason),
+            None => Outcome::UnderWay,
+        };
+        Progress::new(outcome, error.map(words))
+    }
+
+    fn withdrawal_progress(&self) -> Progress {
+        let record = &self.record;
+        match (&record.claim.current, record.open_call().zip(record.error())) {
+            (Some(class), _) => {
+                Progress::new(Outcome::Failed, Some(format!("class {class} was applied meanwhile")))
+            }
+            (None, Some((open, error))) => Progress::behind(open, error),
+            (None, None) if record.open_call().is_some() => Progress::new(Outcome::UnderWay, None),
+            (None, None) => Progress::new(Outcome::Arrived, None),
+        }
+    }
+
+    fn size_progress(&self, wanted: Bytes) -> Progress {
+        let claim = &self.record.claim;
+        let Some(growth) = self.record.growth() else {
+            let outcome = if self.record.is_bound { Outcome::Arrived } else { Outcome::UnderWay };
+            return Progress::new(outcome, None);
+        };
+        let error = growth::error(claim);
+        let other = claim.allocated.filter(|&sent| sent != wanted);
+        let holds_up = growth == Growth::NodeRefused || growth::pinned_size(claim).is_some();
+        if let Some((other, error)) = other.zip(error).filter(|_| holds_up) {
+            return Progress::behind(format!("size {}", size(other)), error);
+        }
+        let error = error.filter(|&error| Some(error) != self.outdated.expand.as_ref());
+        let outcome = match (growth, &self.need, error) {
+            (Growth::Refused, ..) => Outcome::Failed,
+            (Growth::NodeRefused, ..) if other.is_none() => Outcome::Failed,
+            (_, Some(Need::Start), _) if other.is_none_or(|sent| sent > wanted) => {
+                Outcome::AwaitingPod
+            }
+            (_, Some(Need::Stop(_)), _) => Outcome::Retrying,
+            (Growth::Blocked | Growth::Retrying | Growth::InUse, _, Some(error)) => {
+                after_error(&error.reason)
+            }
+            _ => Outcome::UnderWay,
+        };
+        let on_node = (growth == Growth::OnNode).then(|| "the node grows the file system".into());
+        let need = self.need.as_ref().map(Need::to_string);
+        Progress::new(outcome, need.or(error.map(words)).or(on_node))
+    }
+
+    pub fn to_json(&self) -> Value {
+        json!({
+            "claim": self.record.to_json(),
+            "outcome": self.outcome().names().0,
+            "cause": self.progress.cause,
+            "changed": self.changed,
+            "toClass": self.goal.new_class().map(|class| &**class),
+            "toBytes": self.goal.size.map(|size| size.0),
+        })
+    }
+}
+
+/// A secret may appear at any moment. Every other block needs another request.
+fn after_error(reason: &Reason) -> Outcome {
+    let lasts = reason.is_block() && *reason != Reason::SecretUnavailable;
+    if lasts { Outcome::Failed } else { Outcome::Retrying }
+}
+
+impl fmt::Display for Member {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.record.key, self.outcome())?;
+        self.progress.cause.iter().try_for_each(|cause| write!(f, ": {cause}"))
+    }
+}

@@ -1,0 +1,11 @@
+//! Every decision of a rollout, as pure functions.
+
+pub mod change;
+pub mod checks;
+pub mod member;
+pub mod replacement;
+pub mod schedule;
+pub mod size;
+pub mod templates;
+#[cfg(test)]
+mod tests;

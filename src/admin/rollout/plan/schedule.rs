@@ -1,0 +1,345 @@
+//! Decides which claims start when, and which pod is restarted.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use super::member::{Member, Outcome};
+use crate::admin::objects::growth::Growth;
+use crate::admin::objects::pods::{Need, Pod, Pods};
+use crate::admin::objects::record::Record;
+use crate::admin::words::span;
+use crate::decide::objects::claim::Key;
+use crate::decide::time::{Now, Time};
+
+const EVICTION_INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug)]
+pub struct Pace {
+    /// Without it, claims are written and not followed.
+    pub waits: bool,
+    pub max_in_flight: usize,
+    pub max_failures: usize,
+    /// In steps.
+    pub limit: usize,
+    pub pause: Duration,
+    pub skips_failed: bool,
+    pub restarts_pods: bool,
+    pub restart_after: Duration,
+}
+
+/// Claims that start together: those of one replica, or else a single one.
+#[derive(Debug, Default)]
+pub struct Step {
+    pub members: Range<usize>,
+    pub set: Option<Key>,
+    /// The name of a pod that was seen Ready with these claims, and so has to be Ready again.
+    pub ready_pod: Option<String>,
+    is_ready: bool,
+    /// The UID of the pod that we have evicted.
+    evicted: Option<String>,
+    /// Whether this run has started it, or found it under way.
+    is_ours: bool,
+    was_open: bool,
+}
+
+pub struct Schedule {
+    pub fleet: Vec<Member>,
+    pub steps: Vec<Step>,
+    pace: Pace,
+    places: HashMap<Key, usize>,
+    paused_until: Time,
+    refused_eviction: Option<(Time, String)>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Next {
+    Start(usize),
+    Evict(usize, Pod),
+    Wait(Option<Hold>),
+    End(Option<Hold>),
+}
+
+/// Why the next step does not start. A number is that of the step or member at fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hold {
+    AllRefused(usize),
+    Failures(usize),
+    Limit,
+    NotReady(usize),
+    Full,
+    Pause,
+}
+
+impl Step {
+    fn awaits_pod(&self) -> bool {
+        self.ready_pod.is_some() && !self.is_ready
+    }
+}
+
+impl Schedule {
+    /// `fleet` is in the order in which it is to start.
+    pub fn new(fleet: Vec<Member>, pace: Pace) -> Self {
+        let place = |it: &Member| it.replica.as_ref().map(|it| (it.set.clone(), it.ordinal));
+        let mut steps = Vec::<Step>::new();
+        for group in fleet.chunk_by(|a, b| a.replica.is_some() && place(a) == place(b)) {
+            let start = steps.last().map_or(0, |step| step.members.end);
+            let replica = group[0].replica.as_ref();
+            let was_ready = group.iter().any(|it| it.was_tried && it.record.history.pod_was_ready);
+            let running = replica.filter(|replica| was_ready && !replica.is_left_over);
+            steps.push(Step {
+                members: start..start + group.len(),
+                set: replica.map(|replica| replica.set.clone()),
+                ready_pod: running.map(|it| format!("{}-{}", it.set.name, it.ordinal)),
+                is_ours: group.iter().any(|it| it.outcome().is_in_flight() && !pace.passes(it)),
+                ..Step::default()
+            });
+        }
+        let places = fleet.iter().enumerate().map(|(at, it)| (it.record.key.clone(), at)).collect();
+        Self { fleet, steps, pace, places, paused_until: Time::default(), refused_eviction: None }
+    }
+
+    pub fn count(&self, wanted: impl Fn(Outcome) -> bool) -> usize {
+        self.fleet.iter().filter(|member| wanted(member.outcome())).count()
+    }
+
+    fn members(&self, step: &Step) -> &[Member] {
+        &self.fleet[step.members.clone()]
+    }
+
+    fn is_waiting(&self, step: &Step) -> bool {
+        self.members(step).iter().any(|member| member.outcome() == Outcome::NotStarted)
+    }
+
+    fn is_busy(&self, step: &Step) -> bool {
+        self.members(step).iter().any(|it| it.outcome().is_in_flight() && !self.pace.passes(it))
+    }
+
+    fn is_open(&self, step: &Step) -> bool {
+        self.is_busy(step) || (step.is_ours && step.awaits_pod())
+    }
+
+    /// The claims that this run will write, if all goes well.
+    pub fn to_start(&self) -> Vec<&Member> {
+        let mut room =
+            self.pace.limit.saturating_sub(self.steps.iter().filter(|it| it.is_ours).count());
+        let mut members = Vec::new();
+        for step in self.steps.iter().filter(|step| self.is_waiting(step)) {
+            if !step.is_ours && room == 0 {
+                break;
+            }
+            room -= usize::from(!step.is_ours);
+            members
+                .extend(self.members(step).iter().filter(|it| it.outcome() == Outcome::NotStarted));
+        }
+        members
+    }
+
+    pub fn observe(&mut self, key: &Key, seen: Option<Record>) {
+        if let Some(&place) = self.places.get(key) {
+            self.fleet[place].observe(seen);
+        }
+    }
+
+    /// An older claim of the same name is not ours.
+    pub fn deleted(&mut self, last: &Record) {
+        let member = self.places.get(&last.key).map(|&place| &self.fleet[place]);
+        if member.is_some_and(|member| member.record.claim.uid == last.claim.uid) {
+            self.observe(&last.key, None);
+        }
+    }
+
+    pub fn started(&mut self, step: usize) {
+        (self.steps[step].is_ours, self.steps[step].was_open) = (true, true);
+    }
+
+    pub fn evicted(&mut self, step: usize, pod: Pod) {
+        let step = &mut self.steps[step];
+        step.ready_pod = step.ready_pod.take().or(pod.is_ready.then(|| pod.key.name.to_string()));
+        (step.evicted, step.is_ready, self.refused_eviction) = (Some(pod.uid), false, None);
+    }
+
+    pub fn eviction_refused(&mut self, why: String, now: Time) {
+        self.refused_eviction = Some((now + EVICTION_INTERVAL, why));
+    }
+
+    /// Whether it would be unsafe to go on without seeing pods.
+    pub fn depends_on_pods(&self) -> bool {
+        self.pace.restarts_pods || self.steps.iter().any(|step| step.set.is_some())
+    }
+
+    /// The claims whose pods matter now.
+    pub fn needs_pods_of(&self) -> impl Iterator<Item = &Member> {
+        let steps = self.steps.iter().map(|step| (step, step.set.is_some() || step.awaits_pod()));
+        steps.flat_map(|(step, is_gated)| {
+            let turns_on_pods = |it: &Member| {
+                let is_growing = it.is_followed() && it.goal.size.is_some();
+                is_growing && matches!(it.record.growth(), Some(Growth::OnNode | Growth::InUse))
+            };
+            self.members(step).iter().filter(move |member| is_gated || turns_on_pods(member))
+        })
+    }
+
+    /// Judges anew from the claims as last seen. `pods` is `None` if they may not be read.
+    pub fn update(&mut self, pods: Option<&Pods>, now: Now) {
+        for member in self.fleet.iter_mut().filter(|member| member.is_followed()) {
+            let pods = pods.filter(|_| member.goal.size.is_some());
+            member.need =
+                pods.and_then(|it| it.need(&member.record, now.wall, self.pace.restart_after));
+            member.judge(now.wall);
+        }
+        for index in 0..self.steps.len() {
+            let step = &self.steps[index];
+            if let Some(pods) = pods.filter(|_| step.set.is_some() || step.awaits_pod()) {
+                let mut users = self.members(step).iter().flat_map(|it| pods.using(&it.record.key));
+                let ready = users.find(|it| it.is_ready && Some(&it.uid) != step.evicted.as_ref());
+                let step = &mut self.steps[index];
+                step.is_ready = ready.is_some();
+                step.ready_pod = ready.map(|it| it.key.name.to_string()).or(step.ready_pod.take());
+            }
+            let is_open = self.is_open(&self.steps[index]);
+            if self.steps[index].was_open && !is_open {
+                self.paused_until = now.steady + self.pace.pause;
+            }
+            self.steps[index].was_open = is_open;
+        }
+    }
+
+    pub fn next(&self, now: Time) -> Next {
+        let may_evict = self.refused_eviction.as_ref().is_none_or(|(due, _)| *due <= now);
+        if let Some((step, pod)) = self.eviction().filter(|_| may_evict) {
+            return Next::Evict(step, pod.clone());
+        }
+        let hold = match self.steps.iter().position(|step| self.is_waiting(step)) {
+            None => None,
+            Some(step) => match self.hold(step, now) {
+                None => return Next::Start(step),
+                hold => hold,
+            },
+        };
+        let may_pass = matches!(hold, Some(Hold::NotReady(_) | Hold::Pause))
+            || self.steps.iter().any(|step| self.is_open(step));
+        if may_pass && self.pace.waits { Next::Wait(hold) } else { Next::End(hold) }
+    }
+
+    fn hold(&self, index: usize, now: Time) -> Option<Hold> {
+        let (step, pace) = (&self.steps[index], &self.pace);
+        let others = || self.steps.iter().enumerate().filter(move |(other, _)| *other != index);
+        let siblings = || others().filter(|(_, it)| step.set.is_some() && it.set == step.set);
+        let takes_slot =
+            |it: &&Member| it.outcome().is_in_flight() && !it.progress.is_stuck && !pace.passes(it);
+        let in_flight = others().flat_map(|(_, it)| self.members(it)).filter(takes_slot).count();
+        let new_trouble = |it: &Member| it.is_in_trouble() && !it.was_in_trouble;
+        if let Some(refused) = self.all_refused() {
+            Some(Hold::AllRefused(refused))
+        } else if self.fleet.iter().filter(|it| new_trouble(it)).count() >= pace.max_failures {
+            self.fleet.iter().position(new_trouble).map(Hold::Failures)
+        } else if !step.is_ours && others().filter(|(_, it)| it.is_ours).count() >= pace.limit {
+            Some(Hold::Limit)
+        } else if siblings().any(|(_, sibling)| self.is_busy(sibling)) {
+            Some(Hold::Full)
+        } else if let Some((unready, _)) = siblings().find(|(_, sibling)| sibling.awaits_pod()) {
+            Some(Hold::NotReady(unready))
+        } else if in_flight > 0 && in_flight.saturating_add(step.members.len()) > pace.max_in_flight
+        {
+            Some(Hold::Full)
+        } else {
+            (now < self.paused_until).then_some(Hold::Pause)
+        }
+    }
+
+    /// A claim that failed in an earlier run, if no claim has shown that the change can work.
+    pub fn all_refused(&self) -> Option<usize> {
+        let refused = self.fleet.iter().position(|it| it.was_in_trouble && it.is_in_trouble())?;
+        let has_worked = self.fleet.iter().any(|it| it.was_tried && it.outcome().is_done());
+        (!has_worked && !self.pace.skips_failed).then_some(refused)
+    }
+
+    /// One pod at a time, once all of its volumes have grown, and only one that will come back.
+    fn eviction(&self) -> Option<(usize, &Pod)> {
+        if !self.pace.restarts_pods {
+            return None;
+        }
+        let mut steps = self.steps.iter().enumerate().filter(|(_, step)| step.evicted.is_none());
+        let (index, pod) = steps.find_map(|(index, step)| {
+            let is_grown = |it: &Member| {
+                let is_at_driver = it.record.growth().is_some_and(|growth| !growth.is_on_node());
+                !(it.outcome().is_in_flight() && is_at_driver)
+            };
+            let members = self.members(step);
+            let pod =
+                members.iter().filter(|it| it.is_followed()).find_map(|it| match &it.need {
+                    Some(Need::Restart(pod)) if pod.controller.is_some() => Some(pod),
+                    _ => None,
+                })?;
+            (!self.is_waiting(step) && members.iter().all(is_grown)).then_some((index, pod))
+        })?;
+        let mut others = self.steps.iter().enumerate().filter(|(other, _)| *other != index);
+        others.all(|(_, step)| !step.awaits_pod()).then_some((index, pod))
+    }
+
+    /// Why nothing moves, unless the claims under way are simply taking their time.
+    pub fn why_paused(&self, hold: Option<Hold>) -> Option<String> {
+        let unready = |step: &Step| {
+            let pod = step.ready_pod.as_ref().filter(|_| step.awaits_pod())?;
+            Some(format!("pod {pod} was Ready, and is not yet Ready again"))
+        };
+        let blames = |member: usize| {
+            let member = &self.fleet[member];
+            let verb =
+                if member.outcome() == Outcome::Failed { "has failed" } else { "is failing" };
+            format!("{} {verb}", member.record.key)
+        };
+        match hold {
+            _ if self.eviction().is_some() => {
+                self.refused_eviction.as_ref().map(|(_, why)| why.clone())
+            }
+            Some(Hold::AllRefused(member)) => Some(format!(
+                "{}, and no claim has shown that the change works; --skip-failed goes on regardless",
+                blames(member)
+            )),
+            Some(Hold::Failures(member)) => Some(format!(
+                "{}, which reaches --max-failures {}",
+                blames(member),
+                self.pace.max_failures
+            )),
+            Some(Hold::NotReady(step)) => unready(&self.steps[step]),
+            Some(Hold::Pause) => Some(format!("--pause {}", span(self.pace.pause))),
+            Some(Hold::Full | Hold::Limit) | None => self.held_up().or_else(|| {
+                self.steps.iter().filter(|it| it.is_ours && !self.is_busy(it)).find_map(unready)
+            }),
+        }
+    }
+
+    /// Names a claim and its way out, if every claim under way needs someone to step in.
+    fn held_up(&self) -> Option<String> {
+        let advice = |member: &Member| {
+            match &member.need {
+            Some(Need::Restart(pod)) if pod.controller.is_none() => {
+                Some(format!("nothing would create pod {} again, so restart it yourself", pod.key.name))
+            }
+            Some(Need::Restart(_)) if self.pace.restarts_pods => None,
+            Some(Need::Restart(pod)) => {
+                Some(format!("restart pod {}, or run again with --restart-pods", pod.key.name))
+            }
+            Some(need @ Need::Stop(_)) => Some(need.to_string()),
+            _ if member.progress.is_stuck || member.is_in_trouble() => {
+                Some("`kubectl vac explain` has the ways out; a run with --skip-failed does not wait for it".into())
+            }
+            _ => None,
+        }
+        };
+        let mut busy =
+            self.fleet.iter().filter(|it| it.outcome().is_in_flight() && !self.pace.passes(it));
+        let first = busy.next()?;
+        let said = format!("waiting for {}: {}", first.record.key, advice(first)?);
+        busy.all(|member| advice(member).is_some()).then_some(said)
+    }
+}
+
+impl Pace {
+    /// Whether the rollout goes on as if this claim were not there.
+    fn passes(&self, member: &Member) -> bool {
+        self.skips_failed && (member.was_in_trouble || member.progress.is_stuck)
+    }
+}

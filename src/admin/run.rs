@@ -1,0 +1,73 @@
+//! From the arguments to the exit code.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow};
+use clap::{CommandFactory, Parser};
+
+use super::access::selection::{Unasked, validate};
+use super::access::session::Session;
+use super::cli::{Cli, Command};
+use super::commands::{explain, quota, reset, retry, status};
+use super::exit::Exit;
+use super::output::console::Console;
+use super::{completions, rollout, typos};
+use crate::cluster::error::ApiError;
+
+pub fn main() -> ExitCode {
+    if completions::answer() {
+        return ExitCode::SUCCESS;
+    }
+    let cli = Cli::try_parse().unwrap_or_else(|error| typos::advise(error, Cli::command()).exit());
+    let console = Console::new(cli.common.output);
+    let exit = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(anyhow::Error::from)
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(run(cli, &console));
+            // A name lookup that hangs must not hold up the exit.
+            runtime.shutdown_background();
+            outcome
+        })
+        .and_then(|exit| console.finish().map(|()| exit))
+        .unwrap_or_else(|error| {
+            console.aside(&format!("error: {error:#}"));
+            Exit::CouldNotRun
+        });
+    ExitCode::from(exit as u8)
+}
+
+async fn run(Cli { command, common }: Cli, console: &Console) -> Result<Exit> {
+    match &command {
+        Command::Completions { shell } => return completions::print_script(*shell, console),
+        Command::Quota => {}
+        Command::Status(args) => validate(&args.targets, &common, Unasked::TakeAll)?,
+        Command::Explain(explain::Args { targets, .. })
+        | Command::Set(rollout::SetArgs { targets, .. })
+        | Command::Resize(rollout::ResizeArgs { targets, .. })
+        | Command::Undo(rollout::UndoArgs { targets, .. })
+        | Command::Retry(targets)
+        | Command::Reset(reset::Args { targets, .. }) => {
+            validate(targets, &common, Unasked::Refuse)?;
+        }
+    }
+    let session = &Session::open(common)?;
+    let outcome = match command {
+        Command::Status(args) => status::run(args, session, console).await,
+        Command::Explain(args) => explain::run(args, session, console).await,
+        Command::Quota => quota::run(session, console).await,
+        Command::Set(args) => rollout::run(args.into(), session, console).await,
+        Command::Resize(args) => rollout::run(args.into(), session, console).await,
+        Command::Undo(args) => rollout::run(args.into(), session, console).await,
+        Command::Retry(targets) => retry::run(&targets, session, console).await,
+        Command::Reset(args) => reset::run(args, session, console).await,
+        Command::Completions { .. } => Ok(Exit::Done),
+    };
+    outcome.map_err(|error| match error.downcast_ref() {
+        Some(ApiError::Unreachable(why)) => {
+            anyhow!("no answer from the API server at {}: {why}", session.server)
+        }
+        _ => error,
+    })
+}

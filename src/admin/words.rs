@@ -1,0 +1,72 @@
+//! Numbers, times and lists, as people read them.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use crate::decide::objects::quantity::Bytes;
+
+const MOST_LISTED: usize = 8;
+
+/// "1 claim", "2 claims".
+pub fn claims(count: usize) -> String {
+    format!("{count} claim{}", if count == 1 { "" } else { "s" })
+}
+
+/// To two units at most, as kubectl shows ages.
+pub fn span(length: Duration) -> String {
+    let seconds = length.as_secs();
+    let (minutes, hours) = (seconds / 60, seconds / 3600);
+    match seconds {
+        0..120 => format!("{seconds}s"),
+        120..600 if !seconds.is_multiple_of(60) => format!("{minutes}m{}s", seconds % 60),
+        _ if hours < 3 => format!("{minutes}m"),
+        _ if hours < 48 => format!("{hours}h"),
+        _ => format!("{}d", hours / 24),
+    }
+}
+
+/// An exact quantity, in whichever of `100Gi` and `100G` is shorter.
+pub fn size(bytes: Bytes) -> String {
+    let decimal = [(12, "T"), (9, "G"), (6, "M")].into_iter().find_map(|(power, suffix)| {
+        let unit = 10_u64.pow(power);
+        bytes.0.is_multiple_of(unit).then(|| format!("{}{suffix}", bytes.0 / unit))
+    });
+    let binary = bytes.to_string();
+    decimal.filter(|decimal| decimal.len() < binary.len()).unwrap_or(binary)
+}
+
+/// "a, b, c", and a count in place of the end of a long list.
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut items = items.into_iter();
+    let first: Vec<_> = items.by_ref().take(MOST_LISTED).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => first.join(", "),
+        rest => format!("{} and {rest} more", first.join(", ")),
+    }
+}
+
+/// The one among `known` that `typed` is most likely a slip for.
+pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let most_edits = if typed.len() < 6 { 1 } else { 2 };
+    let edits = known.into_iter().map(|word| (strsim::damerau_levenshtein(typed, word), word));
+    edits.filter(|(edits, _)| *edits <= most_edits).min().map(|(_, word)| word)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_is_exact_and_short() {
+        for text in ["0", "100Gi", "100G", "1536Mi", "2T", "1073741825", "1500M"] {
+            assert_eq!(size(text.parse().unwrap()), text);
+        }
+    }
+
+    #[test]
+    fn only_a_near_word_is_suggested() {
+        let classes = ["gold", "silver", "bronze"];
+        let near = ["glod", "sliver", "bronse", "tin"].map(|typed| nearest(typed, classes));
+        assert_eq!(near, [Some("gold"), Some("silver"), Some("bronze"), None]);
+    }
+}
