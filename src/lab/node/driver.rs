@@ -14,15 +14,27 @@ use crate::lab::wait::poll_for;
 
 const DEPLOYMENT: &str = include_str!("../../../deploy/base/deployment.yaml");
 
+/// Where this file exists, AWS-LC takes its randomness from the kernel. Otherwise it measures the
+/// processor's jitter first, which takes so long in emulation that the liveness probe fails.
+const SYSGENID: &str = "/dev/sysgenid";
+
 /// Runs among the guest's own mounts and tools, with the driver's name, its script and the mock's
 /// flags as arguments. With no umask, a sidecar that is not root can open the socket.
+///
+/// To register a driver, the kubelet sends the socket's escaped path as the HTTP authority. hyper
+/// refuses that, unless an `@` in the file's name makes the path a user name.
 const START: &str = r#"
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/busybox
-name=$1 script=$2 folder=/var/lib/kubelet/plugins_registry/$1
+name=$1 script=$2 folder=/var/lib/kubelet/plugins/$1
 shift 2
 umask 0
 mkdir -p "$folder"
-/lab/csi-lab provision --kubeconfig /lab/kubeconfig --name "$name" --csi-address "$folder/csi.sock" &
+{
+    until ln "$folder/csi.sock" "/var/lib/kubelet/plugins_registry/$name@lab" 2> /dev/null; do
+        sleep 1
+    done
+    exec /lab/csi-lab provision --kubeconfig /lab/kubeconfig --name "$name" --csi-address "$folder/csi.sock"
+} &
 printf %s "$script" | /lab/csi-lab mock --name "$name" --csi-address "$folder/csi.sock" \
     --node-id "$(hostname)" --disks "/var/lib/disks/$name" --script /proc/self/fd/0 "$@"
 "#;
@@ -124,11 +136,16 @@ impl Driver {
         }
         let pod = &mut deployment["spec"]["template"]["spec"];
         pod["serviceAccountName"] = json!(account.name);
-        let folder = format!("/var/lib/kubelet/plugins_registry/{}", self.name);
-        pod["volumes"] =
-            json!([{"name": "socket", "hostPath": {"path": folder, "type": "DirectoryOrCreate"}}]);
+        let folder = format!("/var/lib/kubelet/plugins/{}", self.name);
+        pod["volumes"] = json!([
+            {"name": "socket", "hostPath": {"path": folder, "type": "DirectoryOrCreate"}},
+            {"name": "sysgenid", "hostPath": {"path": SYSGENID}},
+        ]);
         let container = &mut pod["containers"][0];
         container["imagePullPolicy"] = json!("Never");
+        let mounts =
+            container["volumeMounts"].as_array_mut().context("the socket is not mounted")?;
+        mounts.push(json!({"name": "sysgenid", "mountPath": SYSGENID, "readOnly": true}));
         let args = container["args"].as_array_mut().context("the Deployment has no args")?;
         args.extend(self.sidecar_flags.iter().map(|flag| json!(flag)));
         Ok(deployment)

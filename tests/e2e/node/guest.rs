@@ -38,7 +38,8 @@ async fn the_guest_reaches_the_api_server_and_no_other_port_of_this_machine() {
          nc -w 3 10.0.0.2 {port} < /dev/null || echo unreachable"
     );
     let namespace = rig.driver.namespace();
-    let seen = rig.kubectl(&["exec", "-n", namespace, "driver", "--", "sh", "-c", &script]).await;
+    let seen =
+        rig.kubectl(&["exec", "-n", namespace, "driver", "--", "/busybox/sh", "-c", &script]).await;
     let seen = seen.unwrap();
     assert!(seen.starts_with("HTTP/1.0 400") && seen.ends_with("unreachable"), "{seen}");
     assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);

@@ -19,6 +19,8 @@ echo 127.0.0.1 localhost > /etc/hosts
 echo root:x:0:0::/:/busybox/sh > /etc/passwd
 tr -d - < /proc/sys/kernel/random/uuid > /etc/machine-id
 touch /etc/resolv.conf
+# See SYSGENID in driver.rs.
+head -c 4 /dev/zero > /dev/sysgenid
 
 modules=$(find /lib/modules -name '*.ko')
 for name in virtio virtio_ring virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci \
@@ -45,4 +47,5 @@ for name in busybox csi-modifier; do
         --index-name docker.io/library/$name:latest /lab/$name.tar
 done
 # When this ends, so does the guest.
-/lab/kubelet --config /lab/kubelet.yaml --kubeconfig /lab/kubeconfig --node-ip 10.0.0.15
+/lab/kubelet --config /lab/kubelet.yaml --kubeconfig /lab/kubeconfig --node-ip 10.0.0.15 \
+    --housekeeping-interval 1m
