@@ -42,8 +42,9 @@ const CONTROLLERS: [&str; 15] = [
 ];
 
 /// The kernel hands what follows `--` to its first process. The lab's disk is the second.
+/// With `norandmaps`, QEMU translates a program's code once, and not each time that it runs.
 const KERNEL_FLAGS: &str = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check \
-    root=/dev/nvme0n1 rw \
+    norandmaps root=/dev/nvme0n1 rw \
     rootwait init=/bin/busybox -- sh -c \"/bin/busybox mount -t devtmpfs dev /dev; \
     until /bin/busybox mount -t ext4 -o noinit_itable /dev/nvme0n2 /lab; do :; done; . /lab/init.sh\"";
 

@@ -1,14 +1,17 @@
 //! Makes a PV for each claim that the binder hands to the driver, and removes it once released.
 
 use std::convert::Infallible;
+use std::fmt::Debug;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
 use k8s_openapi::api::core::v1::PersistentVolume;
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, WatchEvent};
 use kube::{Api, Client, ResourceExt};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, from_value, json};
 use tokio::time::{Instant, sleep_until};
 
@@ -27,7 +30,7 @@ const MADE_BY: &str = "pv.kubernetes.io/provisioned-by";
 /// StorageClass parameters that start with this are for Kubernetes, not for the driver.
 const RESERVED: &str = "csi.storage.k8s.io/";
 
-const RETRY_AFTER: Duration = Duration::from_secs(3);
+const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 pub struct Provisioner<'a> {
     client: Client,
@@ -43,6 +46,8 @@ pub struct Provisioner<'a> {
 enum Seen {
     Claim(Box<Claim>),
     Volume(Box<PersistentVolume>),
+    /// One of the two watches is over.
+    End,
 }
 
 impl<'a> Provisioner<'a> {
@@ -58,32 +63,26 @@ impl<'a> Provisioner<'a> {
 
     pub async fn serve(&self) -> Infallible {
         loop {
-            if self.watch().await.is_err() {
-                tokio::time::sleep(RETRY_AFTER).await;
-            }
+            // A server that is away is reported by whoever runs it.
+            let _ = self.watch().await;
+            tokio::time::sleep(RETRY_AFTER).await;
         }
     }
 
-    /// A watch starts with every object, so a failure is retried by ending this one.
+    /// Starts with every object, so a failure is retried by returning.
     async fn watch(&self) -> kube::Result<()> {
-        let options = Default::default();
-        let claims = Api::<Claim>::all(self.client.clone()).watch(&options, "0").await?;
-        let volumes = self.persistent_volumes().watch(&options, "0").await?;
-        let claims = claims.map_ok(|event| present(event).map(Seen::Claim)).boxed();
-        let volumes = volumes.map_ok(|event| present(event).map(Seen::Volume)).boxed();
+        let claims = follow(Api::all(self.client.clone()), Seen::Claim).await?;
+        let volumes = follow(self.persistent_volumes(), Seen::Volume).await?;
         let (mut events, mut retry_at) = (stream::select(claims, volumes), None);
         loop {
             let event = tokio::select! {
-                event = events.try_next() => event?,
+                event = events.next() => event,
                 () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => None,
             };
             let (name, outcome) = match event {
-                Some(Some(Seen::Claim(claim))) => (claim.name_any(), self.provision(&claim).await),
-                Some(Some(Seen::Volume(volume))) => {
-                    (volume.name_any(), self.reclaim(&volume).await)
-                }
-                Some(None) => continue,
-                None => return Ok(()),
+                Some(Seen::Claim(claim)) => (claim.name_any(), self.provision(&claim).await),
+                Some(Seen::Volume(volume)) => (volume.name_any(), self.reclaim(&volume).await),
+                Some(Seen::End) | None => return Ok(()),
             };
             if let Err(error) = outcome {
                 notice!("Provisioner: {name}: {}", printable(&format!("{error:#}")));
@@ -179,11 +178,21 @@ impl<'a> Provisioner<'a> {
     }
 }
 
-fn present<T>(event: WatchEvent<T>) -> Option<Box<T>> {
-    match event {
-        WatchEvent::Added(object) | WatchEvent::Modified(object) => Some(Box::new(object)),
-        WatchEvent::Deleted(_) | WatchEvent::Bookmark(_) | WatchEvent::Error(_) => None,
-    }
+/// Every object, and then each new version of one.
+async fn follow<T>(api: Api<T>, seen: fn(Box<T>) -> Seen) -> kube::Result<BoxStream<'static, Seen>>
+where
+    T: Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let list = api.list(&Default::default()).await?;
+    let version = list.metadata.resource_version.unwrap_or_default();
+    let later = api.watch(&Default::default(), &version).await?.filter_map(|event| async {
+        match event {
+            Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => Some(object),
+            _ => None,
+        }
+    });
+    let objects = stream::iter(list.items).chain(later).map(Box::new).map(seen);
+    Ok(objects.chain(stream::iter([Seen::End])).boxed())
 }
 
 /// The Secret that a StorageClass names for one kind of call.

@@ -39,6 +39,7 @@ for link in lo eth0 br0; do ip link set $link up; done
 # In the root cgroup the daemons would starve the pods.
 echo +cpu +cpuset +io +memory +pids > /sys/fs/cgroup/cgroup.subtree_control
 mkdir /sys/fs/cgroup/system
+echo 10 > /sys/fs/cgroup/system/cpu.weight
 echo $$ > /sys/fs/cgroup/system/cgroup.procs
 
 containerd --config /lab/containerd.toml &

@@ -12,4 +12,4 @@ localStorageCapacityIsolation: false
 clusterDNS: [10.0.0.3]
 runtimeRequestTimeout: 10m
 # A mounted volume's new size is noticed this often. The default is a minute.
-syncFrequency: 5s
+syncFrequency: 10s
