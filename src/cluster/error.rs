@@ -55,7 +55,7 @@ impl ApiError {
     }
 
     pub fn not_protobuf() -> Self {
-        Self::Malformed("it is not Kubernetes protobuf".into())
+        Self::Malformed("it is neither Kubernetes protobuf nor JSON".into())
     }
 
     pub fn is(&self, wanted: StatusCode) -> bool {

@@ -1,11 +1,11 @@
-//! Reads and merges kubeconfigs, and picks a cluster and a user from them.
+//! Finds and merges kubeconfigs, and picks a cluster and a user from them.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use kube::config::{AuthInfo, Cluster, Kubeconfig, KubeconfigError};
-use secrecy::ExposeSecret;
+use kube::config::{AuthInfo, Cluster, Kubeconfig};
 
+use super::file;
 use super::overrides::{ConnectionFlags, given};
 
 /// What a context stands for. No field of it is an empty string.
@@ -30,23 +30,10 @@ pub fn files(named: Option<&Path>) -> Vec<PathBuf> {
 
 /// The first file to define a name, or the current context, wins.
 pub fn read(files: &[PathBuf]) -> Result<Kubeconfig> {
-    files.iter().try_fold(Kubeconfig::default(), |merged, file| {
-        let merge = |mut next: Kubeconfig| {
-            (next.kind, next.api_version) = (None, None);
-            next.current_context.take_if(|name| name.is_empty());
-            merged.merge(next)
-        };
-        (Kubeconfig::read_from(file).and_then(merge).map_err(without_excerpt))
-            .with_context(|| format!("cannot use the kubeconfig {}", file.display()))
+    files.iter().try_fold(Kubeconfig::default(), |merged, path| {
+        (file::read(path).and_then(|next| Ok(merged.merge(next)?)))
+            .with_context(|| format!("cannot use the kubeconfig {}", path.display()))
     })
-}
-
-/// A YAML error quotes the lines around the mistake, and in a kubeconfig those hold credentials.
-pub fn without_excerpt(error: KubeconfigError) -> anyhow::Error {
-    match error {
-        KubeconfigError::ReadConfig(cause, _) => cause.into(),
-        error => anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default()),
-    }
 }
 
 pub fn choose(file: Kubeconfig, flags: &ConnectionFlags) -> Result<Choice> {
@@ -72,39 +59,5 @@ pub fn choose(file: Kubeconfig, flags: &ConnectionFlags) -> Result<Choice> {
     if user.is_some() || given(&flags.user).is_some() {
         choice.user = user.with_context(|| lacks("user", name))?.auth_info.unwrap_or_default();
     }
-    choice.drop_empty_fields();
     Ok(choice)
-}
-
-impl Choice {
-    fn drop_empty_fields(&mut self) {
-        let Self { cluster, user, namespace } = self;
-        for text in [
-            namespace,
-            &mut cluster.server,
-            &mut cluster.certificate_authority_data,
-            &mut cluster.proxy_url,
-            &mut cluster.tls_server_name,
-            &mut user.username,
-            &mut user.client_certificate_data,
-            &mut user.impersonate,
-            &mut user.impersonate_uid,
-        ] {
-            text.take_if(|text| text.is_empty());
-        }
-        for secret in [&mut user.password, &mut user.token, &mut user.client_key_data] {
-            secret.take_if(|secret| secret.expose_secret().is_empty());
-        }
-        for path in [
-            &mut cluster.certificate_authority,
-            &mut user.token_file,
-            &mut user.client_certificate,
-            &mut user.client_key,
-        ] {
-            // kube has put the kubeconfig's folder before each relative path, the empty one too.
-            path.take_if(|path| path.is_empty() || path.ends_with('/'));
-        }
-        user.impersonate_groups.take_if(|groups| groups.is_empty());
-        user.impersonate_user_extra.take_if(|extra| extra.is_empty());
-    }
 }

@@ -1,5 +1,6 @@
 //! Finds the API server, and whom to be there, as client-go and kubectl do.
 
+mod file;
 mod in_cluster;
 mod kubeconfig;
 mod load;
@@ -8,6 +9,5 @@ mod proxy;
 
 pub use super::client::{connect, install_tls_provider};
 pub use in_cluster::own_namespace;
-pub use kubeconfig::without_excerpt;
 pub use load::{Connection, context_names, load, open};
 pub use overrides::ConnectionFlags;

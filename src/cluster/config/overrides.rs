@@ -65,7 +65,6 @@ impl ConnectionFlags {
     }
 }
 
-/// Go cannot tell an empty string from a missing one, so kubeconfigs hold many.
 pub fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().filter(|value| !value.is_empty())
 }

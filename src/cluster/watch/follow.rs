@@ -127,7 +127,7 @@ impl Follower {
         if broke_at.elapsed() > LONG_OUTAGE {
             self.position = None;
         } else if position.is_in_history(&self.client, &self.collection).await? {
-            position.forget_bookmarks();
+            position.forget_bookmarks(&self.collection);
         } else {
             let resource = self.collection.resource;
             tracing::warn!(%resource, "The cluster has gone back in time, as after an etcd restore; listing again");

@@ -54,9 +54,12 @@ impl Position {
     }
 
     /// Nothing that we saw lies between the last change and a later bookmark, but in a restored
-    /// history something may. Going back to the change costs nothing, and would bring it.
-    pub fn forget_bookmarks(&mut self) {
-        self.version.clone_from(&self.changed_at);
+    /// history something may. Going back to the change would bring it, and costs nothing, unless
+    /// changes outside the collection have pushed it out of the server's cache.
+    pub fn forget_bookmarks(&mut self, collection: &Collection) {
+        if collection.namespace.is_none() && collection.selector.is_none() {
+            self.version.clone_from(&self.changed_at);
+        }
     }
 
     pub async fn is_in_history(

@@ -6,6 +6,8 @@
 mod body;
 mod messages;
 mod object;
+#[cfg(test)]
+mod tests;
 
 pub use body::{MAGIC, decode, unwrap};
 pub use messages::*;

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Poll;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -39,7 +40,7 @@ pub enum SendError {
 }
 
 impl Connection {
-    pub async fn open(socket: Socket, protocol: Protocol) -> hyper::Result<Self> {
+    pub async fn open(socket: Socket, protocol: Protocol) -> anyhow::Result<Self> {
         let socket = TokioIo::new(socket);
         if protocol == Protocol::Http1 {
             let (sender, driver) =
@@ -59,10 +60,15 @@ impl Connection {
             .handshake(socket)
             .await?;
         let driver = SharedDriver(Arc::new(Mutex::new(Some(driver))));
-        tokio::spawn(driver.clone().run());
+        let task = tokio::spawn(driver.clone().run());
         let connection = Self::Http2(sender, driver);
         // The server's first frame states its limit. hyper offers no way to await it.
-        while connection.capacity() == 0 && !connection.is_closed() {
+        while connection.capacity() == 0 {
+            if task.is_finished() {
+                // With TLS 1.3, this is when a server objects to the client's certificate.
+                task.await??;
+                anyhow::bail!("the server closed the connection at once");
+            }
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
         Ok(connection)
@@ -111,14 +117,15 @@ impl Connection {
 }
 
 impl SharedDriver {
-    async fn run(self) {
-        poll_fn(|context| match self.lock().as_mut() {
-            Some(driver) => driver.poll_unpin(context).map(drop),
-            None => ().into(),
+    async fn run(self) -> hyper::Result<()> {
+        let outcome = poll_fn(|context| match self.lock().as_mut() {
+            Some(driver) => driver.poll_unpin(context),
+            None => Poll::Ready(Ok(())),
         })
         .await;
         // Dropping it fails the requests that it has not taken yet.
         *self.lock() = None;
+        outcome
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<Driver>> {

@@ -162,7 +162,7 @@ fn provider_token(provider: &AuthProviderConfig) -> Result<String> {
     if provider.name != "oidc" {
         bail!("kubectl has dropped the auth-provider {}: use an exec plugin", provider.name);
     }
-    let token = provider.config.get("id-token").filter(|token| !token.is_empty());
+    let token = provider.config.get("id-token");
     let token = token.context("the oidc auth-provider has no id-token: run kubectl once")?;
     Ok(bearer(token))
 }

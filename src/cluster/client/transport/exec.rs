@@ -33,8 +33,7 @@ struct ExecCredential {
 
 /// Blocks, maybe for as long as a person takes to log in.
 pub fn run(plugin: &ExecConfig) -> Result<Issued> {
-    let program = plugin.command.as_deref().filter(|program| !program.is_empty());
-    let program = program.context("the exec plugin has no command")?;
+    let program = plugin.command.as_deref().context("the exec plugin has no command")?;
     issue(program, plugin).with_context(|| format!("the exec plugin {program} failed"))
 }
 

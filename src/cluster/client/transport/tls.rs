@@ -11,7 +11,7 @@ use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{CertificateError, ClientConfig, InconsistentKeys};
+use rustls::{AlertDescription, CertificateError, ClientConfig, InconsistentKeys};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
@@ -91,6 +91,12 @@ fn explain(error: io::Error) -> anyhow::Error {
     let cause = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(rustls::Error::InvalidCertificate(cause)) => cause,
         Some(rustls::Error::InvalidMessage(_)) => return anyhow!("it does not speak TLS: {error}"),
+        Some(rustls::Error::AlertReceived(AlertDescription::HandshakeFailure)) => {
+            return anyhow!(
+                "the server refused the TLS handshake: it may want a client certificate, or offer \
+                 only TLS 1.2 with CBC ciphers or a P-521 key"
+            );
+        }
         _ => return error.into(),
     };
     let says = |code| error.to_string().contains(code);
@@ -98,6 +104,9 @@ fn explain(error: io::Error) -> anyhow::Error {
         CertificateError::UnknownIssuer => "is not signed by a certificate authority that we trust",
         CertificateError::BadSignature => {
             "is signed by another key than the certificate authority's, or by RSA under 2048 bits"
+        }
+        _ if says("UnsupportedSignatureAlgorithm") => {
+            "is signed in a way that we refuse, such as SHA-1"
         }
         _ if says("CaUsedAsEndEntity") => {
             "is itself a CA certificate; give the server one that this CA has signed"
