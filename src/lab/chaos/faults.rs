@@ -1,7 +1,8 @@
-//! What goes wrong: in single calls, and with processes, the network and the driver as a whole.
+//! What goes wrong: in single calls, and with processes, the network, the API server and the driver.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -11,6 +12,7 @@ use tokio::time::{sleep, sleep_until};
 
 use super::fleet::{Fleet, Outage};
 use crate::lab::mock::{Code, Plugin, Script};
+use crate::lab::plane::Grants;
 use crate::lab::sandbox::Signal;
 
 /// A run at least this long spares the leader in its second half, so that a leak would show.
@@ -28,9 +30,47 @@ pub enum Fault {
     ApiCut,
     ApiSilence,
     DriverRestart,
+    DeadConnections,
+    /// For every replica at once.
+    ApiOutage,
+    Forbidden,
+    LogUnread,
+    /// Once, after all else has been judged, since it rewrites the history.
+    EtcdRestore,
 }
 
 use Fault::*;
+
+const DECK: [Fault; 10] = [
+    Kill,
+    Terminate,
+    Freeze,
+    ApiCut,
+    ApiSilence,
+    DriverRestart,
+    DeadConnections,
+    ApiOutage,
+    Forbidden,
+    LogUnread,
+];
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Kill => "Kill",
+            Self::Terminate => "Terminate",
+            Self::Freeze => "Freeze",
+            Self::ApiCut => "ApiCut",
+            Self::ApiSilence => "ApiSilence",
+            Self::DriverRestart => "DriverRestart",
+            Self::DeadConnections => "DeadConnections",
+            Self::ApiOutage => "ApiOutage",
+            Self::Forbidden => "Forbidden",
+            Self::LogUnread => "LogUnread",
+            Self::EtcdRestore => "EtcdRestore",
+        })
+    }
+}
 
 /// About four calls in ten fail. The sidecar's deadline is 1 s.
 pub fn script(seed: u64) -> Result<Script> {
@@ -57,6 +97,7 @@ rules:
 pub struct Saboteur<'a, 'b> {
     pub fleet: &'a RefCell<Fleet<'b>>,
     pub plugin: &'a Plugin,
+    pub admin: &'a kube::Client,
     pub dice: Rng,
 }
 
@@ -79,11 +120,12 @@ impl Saboteur<'_, '_> {
             sleep_until(next.into()).await;
             // Drawn like cards, so that even a short run has every kind.
             if deck.is_empty() {
-                deck = vec![Kill, Terminate, Freeze, ApiCut, ApiSilence, DriverRestart];
+                deck = DECK.to_vec();
                 self.dice.shuffle(&mut deck);
             }
             let Some(fault) = deck.pop() else { continue };
-            if self.strike(fault, next >= spared_from).await? {
+            let has_struck = self.strike(fault, next >= spared_from).await?;
+            if has_struck {
                 *counts.entry(fault).or_default() += 1;
             }
         }
@@ -94,27 +136,56 @@ impl Saboteur<'_, '_> {
         let mut dice = self.dice.fork();
         let (share, aims_at_leader) = (dice.f64(), dice.u8(..3) > 0);
         let up_to = |milliseconds: f64| Duration::from_secs_f64(milliseconds * share / 1000.0);
-        if fault == DriverRestart {
-            self.plugin.stop().await;
-            sleep(up_to(LONGEST_BLIP)).await;
-            return self.plugin.restart().await.map(|()| true);
+        let (outage, blip) = (up_to(LONGEST_OUTAGE), up_to(LONGEST_BLIP));
+        match fault {
+            DriverRestart => {
+                self.plugin.stop().await;
+                sleep(blip).await;
+                return self.plugin.restart().await.map(|()| true);
+            }
+            Forbidden => return self.forbid_for(blip).await.map(|()| true),
+            _ => {}
         }
         let leader = self.plugin.with_calls(|calls| calls.last()?.caller);
         let is_spared = |process| spares_leader && Some(process) == leader;
         let mut fleet = self.fleet.borrow_mut();
         let mut targets = fleet.healthy();
-        targets.retain(|&process| !(is_spared(process) && matches!(fault, Kill | Terminate)));
-        let leader = leader.filter(|leader| aims_at_leader && targets.contains(leader));
-        let Some(target) = leader.or_else(|| dice.choice(targets)) else { return Ok(false) };
-        let length = up_to(if is_spared(target) { LONGEST_BLIP } else { LONGEST_OUTAGE });
-        match fault {
-            Kill => fleet.end(target, Signal::KILL),
-            Terminate => fleet.end(target, Signal::TERM),
-            Freeze => fleet.disturb(target, Outage::Frozen, length),
-            ApiCut => fleet.disturb(target, Outage::Cut, length),
-            ApiSilence => fleet.disturb(target, Outage::Silent, length),
-            DriverRestart => {}
+        if fault != ApiOutage {
+            let may_depose = matches!(fault, Kill | Terminate | DeadConnections);
+            targets.retain(|&process| !(is_spared(process) && may_depose));
+            let leader = leader.filter(|leader| aims_at_leader && targets.contains(leader));
+            targets = Vec::from_iter(leader.or_else(|| dice.choice(targets)));
         }
-        Ok(true)
+        let for_all = if dice.bool() { Outage::Cut } else { Outage::Silent };
+        for &target in &targets {
+            let length = if is_spared(target) { blip } else { outage };
+            match fault {
+                Kill => fleet.end(target, Signal::KILL),
+                Terminate => fleet.end(target, Signal::TERM),
+                Freeze => fleet.disturb(target, Outage::Frozen, length),
+                ApiCut => fleet.disturb(target, Outage::Cut, length),
+                ApiSilence => fleet.disturb(target, Outage::Silent, length),
+                ApiOutage => fleet.disturb(target, for_all, length),
+                DeadConnections => fleet.disturb(target, Outage::Swallowed, length),
+                LogUnread => fleet.disturb(target, Outage::LogUnread, outage),
+                DriverRestart | Forbidden | EtcdRestore => {}
+            }
+        }
+        Ok(!targets.is_empty())
+    }
+
+    /// The replicas' requests get a 403, as from an API server that is starting.
+    async fn forbid_for(&self, length: Duration) -> Result<()> {
+        let account = self.fleet.borrow().account.clone();
+        let resources = [
+            "persistentvolumeclaims",
+            "persistentvolumeclaims/status",
+            "persistentvolumes",
+            "leases",
+        ];
+        let without = resources.into_iter().fold(Grants::default(), Grants::without);
+        account.grant(self.admin, &without).await?;
+        sleep(length).await;
+        account.grant(self.admin, &Grants::default()).await
     }
 }

@@ -7,14 +7,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::history::Freeze;
-use super::judge::{Promise, Violation};
+use super::history::{Freeze, WORKERS};
+use super::log_pipe::LogPipe;
+use super::violation::{Promise, Violation};
 use crate::lab::load::footprint::Footprint;
 use crate::lab::plane::{Account, Plane, Proxy};
 use crate::lab::sandbox::{Process, Signal};
 use crate::lab::sidecar::Sidecar;
-
-pub const WORKERS: usize = 10;
 
 /// external-resizer takes all of these too.
 const FLAGS: [&str; 9] = [
@@ -47,11 +46,14 @@ pub enum Outage {
     Frozen,
     Cut,
     Silent,
+    Swallowed,
+    LogUnread,
 }
 
 struct Replica {
     sidecar: Sidecar,
     proxy: Proxy,
+    log: LogPipe,
     running: Option<(Process, usize)>,
     was_signalled: bool,
     /// When its outage ends, or its next process starts.
@@ -60,7 +62,7 @@ struct Replica {
 
 pub struct Fleet<'a> {
     plane: &'a Plane,
-    account: Account,
+    pub account: Account,
     socket: &'a Path,
     started: Instant,
     replicas: Vec<Replica>,
@@ -78,14 +80,17 @@ impl<'a> Fleet<'a> {
     /// `flags` come last, and so override ours.
     pub async fn add(&mut self, sidecar: Sidecar, flags: &[std::ffi::OsString]) -> Result<()> {
         let proxy = Proxy::start(self.plane.address()).await?;
+        let pipe = self.plane.sandbox().new_path("stderr", "pipe");
+        let log = LogPipe::create(&pipe)?;
         let sidecar = sidecar
+            .stderr_to(pipe)
             .args(FLAGS)
             .args([format!("--workers={WORKERS}")])
             .args(flags)
             .env("HOSTNAME", format!("replica-{}", self.replicas.len()))
             .through(proxy.address());
         let replica =
-            Replica { sidecar, proxy, running: None, was_signalled: false, recovers: None };
+            Replica { sidecar, proxy, log, running: None, was_signalled: false, recovers: None };
         self.replicas.push(replica);
         Ok(())
     }
@@ -94,8 +99,10 @@ impl<'a> Fleet<'a> {
     pub fn tend(&mut self) -> Result<()> {
         let now = self.started.elapsed();
         for replica in &mut self.replicas {
-            if replica.recovers.take_if(|at| *at <= now).is_some() {
+            if replica.recovers.is_some_and(|at| at <= now) {
+                replica.recovers = None;
                 replica.proxy.restore();
+                replica.log.resume();
                 if let Some((process, _)) = &replica.running {
                     process.signal(Signal::CONT);
                     let freeze = self.freezes.iter_mut().rfind(|it| it.process == process.pid());
@@ -116,7 +123,9 @@ impl<'a> Fleet<'a> {
                 continue;
             };
             let life = &mut self.lives[*life];
-            if let Some(status) = process.exit_status() {
+            let exit_status = process.exit_status();
+            replica.log.drain(process.log_path())?;
+            if let Some(status) = exit_status {
                 life.ended = Some((now, status));
                 self.crashes.extend(crash(process, status, replica.was_signalled));
                 replica.running = None;
@@ -153,6 +162,8 @@ impl<'a> Fleet<'a> {
         match outage {
             Outage::Cut => replica.proxy.cut(),
             Outage::Silent => replica.proxy.blackhole(),
+            Outage::Swallowed => replica.proxy.swallow(),
+            Outage::LogUnread => replica.log.stall(),
             Outage::Frozen => {
                 replica.running.iter().for_each(|(process, _)| process.signal(Signal::STOP));
                 self.freezes.push(Freeze { process, from: now, until: Duration::MAX });

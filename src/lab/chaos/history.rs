@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use crate::decide::Name;
 use crate::decide::call::{Code, Kind};
-use crate::decide::objects::claim::{Claim, Modification, Version};
+use crate::decide::objects::claim::{Claim, Modification, Resize, Version};
 use crate::decide::objects::quantity::Bytes;
 use crate::decide::reconcile::situation::Quota;
+
+/// How many calls of a kind each replica may have under way.
+pub const WORKERS: usize = 10;
 
 pub struct History {
     pub stories: Vec<Story>,
@@ -142,13 +145,22 @@ impl fmt::Display for Stored {
             Modification::Infeasible(_) => "Infeasible",
             Modification::Unknown => "Unknown",
         };
+        let resize = match resize {
+            Resize::None => "None",
+            Resize::ControllerResizeInProgress => "ControllerResizeInProgress",
+            Resize::ControllerResizeInfeasible => "ControllerResizeInfeasible",
+            Resize::NodeResizePending => "NodeResizePending",
+            Resize::NodeResizeInProgress => "NodeResizeInProgress",
+            Resize::NodeResizeInfeasible => "NodeResizeInfeasible",
+            Resize::Unknown => "Unknown",
+        };
         let back = if self.claim.rolling_back_to().is_some() { " RollingBack" } else { "" };
         let target = name(modification.target());
         let allocated = self.claim.allocated.map_or("-".into(), |size| size.to_string());
         write!(
             f,
             "{author}  v{} spec={spec} current={current} {state}{back} target={target}; \
-             request={request} capacity={capacity} allocated={allocated} resize={resize:?}",
+             request={request} capacity={capacity} allocated={allocated} resize={resize}",
             version.0
         )
     }

@@ -9,8 +9,9 @@ use serde::Serialize;
 use super::faults::Fault;
 use super::fleet::Life;
 use super::history::History;
-use super::judge::{Violation, unfinished};
+use super::judge::unfinished;
 use super::users::Edit;
+use super::violation::Violation;
 use crate::lab::mock::{Applied, Call, Code};
 use crate::text::printable;
 
@@ -169,9 +170,9 @@ impl fmt::Display for Summary {
         let mut broken = BTreeMap::new();
         for (index, Violation { promise, subject, what, history }) in violations.iter().enumerate()
         {
-            *broken.entry(format!("{promise:?}")).or_default() += 1;
+            *broken.entry(promise.to_string()).or_default() += 1;
             if index < HISTORIES_SHOWN {
-                writeln!(f, "\n{promise:?} is broken for {subject}: {}", printable(what))?;
+                writeln!(f, "\n{promise} is broken for {subject}: {}", printable(what))?;
                 history.iter().try_for_each(|line| writeln!(f, "  {}", printable(line)))?;
             }
         }
@@ -183,7 +184,7 @@ impl fmt::Display for Summary {
 }
 
 /// `5 (Kill 2, Freeze 3)`.
-fn tally<K: fmt::Debug>(counts: &BTreeMap<K, usize>) -> String {
-    let parts: Vec<_> = counts.iter().map(|(key, count)| format!("{key:?} {count}")).collect();
-    format!("{} ({})", counts.values().sum::<usize>(), parts.join(", ").replace('"', ""))
+fn tally<K: fmt::Display>(counts: &BTreeMap<K, usize>) -> String {
+    let parts: Vec<_> = counts.iter().map(|(key, count)| format!("{key} {count}")).collect();
+    format!("{} ({})", counts.values().sum::<usize>(), parts.join(", "))
 }

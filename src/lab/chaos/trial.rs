@@ -1,4 +1,4 @@
-//! The course of a run: faults, recovery, and then quiet.
+//! The course of a run: faults, recovery, quiet, and a restore of etcd.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -7,18 +7,21 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fastrand::Rng;
+use serde_json::json;
 use tokio::time::sleep;
 
-use super::Args;
+use super::args::Args;
 use super::faults::{self, Fault, Saboteur};
 use super::fleet::Fleet;
 use super::history::History;
 use super::judge::unfinished;
 use super::record::Record;
 use super::users::{CLASSES, Users};
+use super::violation::{Promise, Violation};
 use crate::decide::reconcile::situation::Quota;
 use crate::lab::fixtures::{Fixtures, NewClaim};
 use crate::lab::mock::{Plugin, Script};
+use crate::lab::plane::Plane;
 use crate::lab::sandbox::Signal;
 use crate::lab::wait::{PATIENCE, poll};
 
@@ -26,6 +29,8 @@ use crate::lab::wait::{PATIENCE, poll};
 const CANARY: &str = "canary";
 /// As long as the longest wait between retries.
 const STILLNESS: Duration = Duration::from_secs(2);
+/// More than a restarting API server writes, so that the replicas are left in the future.
+const REVISIONS_LOST: u32 = 300;
 
 pub struct Trial<'a, 'b> {
     pub args: &'a Args,
@@ -62,17 +67,43 @@ impl Trial<'_, '_> {
                 self.provoke().await?;
             }
         }
-        self.fleet.borrow_mut().disband();
+        if quiet_from.is_none() {
+            // They are still at work, and the history must not end between a write and its call.
+            self.fleet.borrow_mut().disband();
+        }
         self.catch_up().await?;
         Ok((History { quiet_from, ..self.history() }, faults))
     }
 
+    /// Turns the cluster back under the running replicas, and then asks them for a change.
+    pub async fn restore_etcd(&self, plane: &Plane) -> Result<Option<Violation>> {
+        notice!("Restoring etcd from a backup");
+        let backup = plane.back_up().await?;
+        for revision in 0..REVISIONS_LOST {
+            let label = json!({"metadata": {"labels": {"lost": revision.to_string()}}});
+            self.fixtures.patch(CANARY, label).await?;
+        }
+        plane.restore(&backup).await?;
+        self.fixtures.set_class(CANARY, Some(CLASSES[0])).await?;
+        let is_served = || async {
+            let status = self.fixtures.claims().get(CANARY).await.ok()?.status?;
+            status.current_volume_attributes_class_name.filter(|class| class == CLASSES[0])
+        };
+        Ok(poll(is_served).await.is_none().then(|| Violation {
+            promise: Promise::Convergence,
+            subject: CANARY.into(),
+            what: "a change of class was not carried out after etcd was restored".into(),
+            history: Vec::new(),
+        }))
+    }
+
     async fn storm(&mut self, mut dice: Rng) -> Result<BTreeMap<Fault, usize>> {
         let Args { duration, edits_per_second, fault_interval, .. } = *self.args;
-        notice!("Editing claims and injecting faults for {duration:?}");
+        notice!("Editing claims and injecting faults for {} s", duration.as_secs_f64());
         self.plugin.set_script(faults::script(dice.u64(..))?);
         let end = Instant::now() + duration;
-        let saboteur = Saboteur { fleet: self.fleet, plugin: self.plugin, dice };
+        let admin = &self.fixtures.client;
+        let saboteur = Saboteur { fleet: self.fleet, plugin: self.plugin, admin, dice };
         let (faults, ()) = tokio::try_join!(
             saboteur.strike_for(duration, fault_interval),
             self.users.edit_until(end, edits_per_second),

@@ -1,6 +1,7 @@
 //! The users: they edit, delete and recreate claims at random.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -32,6 +33,21 @@ pub enum Edit {
     ClassAndSize,
     Label,
     Recreate,
+}
+
+impl fmt::Display for Edit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Class => "Class",
+            Self::MissingClass => "MissingClass",
+            Self::NoClass => "NoClass",
+            Self::Grow => "Grow",
+            Self::AskForLess => "AskForLess",
+            Self::ClassAndSize => "ClassAndSize",
+            Self::Label => "Label",
+            Self::Recreate => "Recreate",
+        })
+    }
 }
 
 pub struct Users<'a> {

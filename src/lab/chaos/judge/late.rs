@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::decide::call::Kind;
-use crate::lab::chaos::fleet::WORKERS;
-use crate::lab::chaos::history::{Freeze, History, Sent};
+use crate::lab::chaos::history::{Freeze, History, Sent, WORKERS};
 
 /// How soon after SIGCONT a call that was all but sent arrives, on a busy machine.
 const THAW: Duration = Duration::from_secs(3);

@@ -2,16 +2,19 @@
 
 use std::time::Duration;
 
-use super::Promise::*;
-use super::*;
+use super::judge;
+use crate::decide::call::Code;
 use crate::decide::call::Code::{Internal, InvalidArgument, OK, Unavailable, Unimplemented};
 use crate::decide::objects::claim::Modification::{InProgress, Infeasible, Pending, Settled};
 use crate::decide::objects::claim::Version;
+use crate::decide::objects::claim::{Claim, Modification};
+use crate::decide::objects::condition::ConditionType::ModifyingVolume;
 use crate::decide::objects::condition::Reason;
 use crate::decide::objects::quantity::Bytes;
+use crate::decide::reconcile::situation::Quota;
 use crate::decide::time::Stamp;
-use crate::lab::chaos::fleet::WORKERS;
-use crate::lab::chaos::history::{Ask, Author, Freeze, Sent, Stored};
+use crate::lab::chaos::history::{Ask, Author, Freeze, History, Sent, Stored, Story, WORKERS};
+use crate::lab::chaos::violation::Promise::{self, *};
 
 const STEP: Duration = Duration::from_millis(100);
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::calls::describe;
-use super::{has_its_class, has_its_size};
+use super::rest::{has_its_class, has_its_size};
 use crate::decide::call::Code;
 use crate::decide::objects::claim::Modification;
 use crate::lab::chaos::history::{Ask, Author, Sent, Stored, Story};
