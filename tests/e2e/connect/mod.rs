@@ -1,1 +1,10 @@
-//! Every way of reaching the API server, and the ways in which it goes away.
+//! Reaching the API server: every kind of kubeconfig, proxies, and a control plane that fails.
+
+mod case;
+mod certificates;
+mod credentials;
+mod front;
+mod kubeconfigs;
+mod outages;
+mod proxies;
+mod tunnel;
