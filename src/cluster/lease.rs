@@ -7,17 +7,16 @@ use http::StatusCode;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
-use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout_at};
 
+use super::annotation;
 use super::client::Client;
 use super::error::ApiError;
 use super::limiter::Priority;
 use super::request::{ApiRequest, Resource, Verb};
-use super::watch::{Change, Collection, follow};
-use super::wire::{AnyObject, Object};
-use super::{annotation, views};
+use super::settings::Settings;
+use super::watch::Collection;
 use crate::decide::engine::lease::Record;
+use crate::decide::engine::{self, LeaseRequest};
 use crate::decide::objects::claim::{Key, Version};
 
 pub struct LeaseStore {
@@ -25,59 +24,63 @@ pub struct LeaseStore {
     key: Key,
     labels: BTreeMap<String, String>,
     process: String,
-    changes: mpsc::Receiver<Change<AnyObject>>,
-}
-
-/// A Lease as it was read. It is kept whole, as an update must carry other people's fields.
-#[derive(Clone)]
-pub struct Stored(Lease);
-
-impl Stored {
-    pub fn record(&self) -> Record {
-        let spec = self.0.spec.clone().unwrap_or_default();
-        let micros = |time: Option<MicroTime>| time.map(|time| time.0.as_microsecond());
-        Record {
-            holder: spec.holder_identity.unwrap_or_default(),
-            duration: Duration::from_secs(
-                spec.lease_duration_seconds.unwrap_or(0).try_into().unwrap_or(0),
-            ),
-            acquired: micros(spec.acquire_time),
-            renewed: micros(spec.renew_time),
-            transitions: spec.lease_transitions.unwrap_or(0),
-        }
-    }
+    /// The Lease as it was last seen. It is kept whole, as an update must carry other people's fields.
+    last: Lease,
 }
 
 impl LeaseStore {
     pub fn new(client: &Client, key: Key, labels: BTreeMap<String, String>) -> Self {
-        let client = client.with_priority(Priority::Exempt);
-        let collection = Collection {
-            resource: Resource::LEASES,
-            namespace: Some(key.namespace.to_string()),
-            selector: Some(("fieldSelector", format!("metadata.name={}", key.name))),
-        };
-        let (sender, changes) = mpsc::channel(8);
-        tokio::spawn(follow(client.clone(), collection, sender, |change| change));
-        Self { client, key, labels, process: format!("{:016x}", fastrand::u64(..)), changes }
+        let (client, process) =
+            (client.with_priority(Priority::Exempt), format!("{:016x}", fastrand::u64(..)));
+        Self { client, key, labels, process, last: Lease::default() }
     }
 
-    pub async fn get(&self) -> Result<Option<Stored>, ApiError> {
-        match self.client.json(ApiRequest::on(Verb::Get, Resource::LEASES, &self.key)).await {
-            Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
-            lease => lease.map(|lease| Some(Stored(lease))),
+    pub fn collection(&self) -> Collection {
+        Collection {
+            resource: Resource::LEASES,
+            namespace: Some(self.key.namespace.to_string()),
+            selector: Some(("fieldSelector", format!("metadata.name={}", self.key.name))),
         }
     }
 
-    /// Fails with a conflict unless the Lease is still `over`, or still absent.
-    pub async fn put(&self, over: Option<&Stored>, record: &Record) -> Result<Stored, ApiError> {
-        let mut lease = over.map(|stored| stored.0.clone()).unwrap_or_default();
+    /// Returns the Lease as it is now stored.
+    pub async fn send(
+        &mut self,
+        request: &LeaseRequest,
+        settings: &Settings,
+    ) -> Result<Option<engine::Lease>, ApiError> {
+        let api_request = match request {
+            LeaseRequest::Get => ApiRequest::on(Verb::Get, Resource::LEASES, &self.key),
+            LeaseRequest::Put { over, record } => self.put(*over, record, settings)?,
+        };
+        self.last = match self.client.json(api_request).await {
+            Err(error) if error.is(StatusCode::NOT_FOUND) && *request == LeaseRequest::Get => {
+                return Ok(None);
+            }
+            lease => lease?,
+        };
+        let version = self.last.metadata.resource_version.as_ref().and_then(|it| it.parse().ok());
+        Ok(Some(engine::Lease {
+            version: Version(version.unwrap_or_default()),
+            record: record(&self.last),
+        }))
+    }
+
+    fn put(
+        &self,
+        over: Option<Version>,
+        record: &Record,
+        settings: &Settings,
+    ) -> Result<ApiRequest, ApiError> {
+        let not_sent = |error: serde_json::Error| ApiError::NotSent(error.to_string());
+        let mut lease = over.map(|_| self.last.clone()).unwrap_or_default();
         lease.metadata.name = Some(self.key.name.to_string());
+        lease.metadata.resource_version = over.map(|version| version.0.to_string());
         lease.metadata.labels.get_or_insert_default().extend(self.labels.clone());
-        lease
-            .metadata
-            .annotations
-            .get_or_insert_default()
-            .insert(annotation::PROCESS.into(), self.process.clone());
+        lease.metadata.annotations.get_or_insert_default().extend([
+            (annotation::PROCESS.into(), self.process.clone()),
+            (annotation::SETTINGS.into(), serde_json::to_string(settings).map_err(not_sent)?),
+        ]);
         let time = |micros: Option<i64>| Timestamp::from_microsecond(micros?).ok().map(MicroTime);
         let spec = lease.spec.get_or_insert_default();
         spec.holder_identity = Some(record.holder.clone());
@@ -87,36 +90,26 @@ impl LeaseStore {
         spec.renew_time = time(record.renewed);
         spec.lease_transitions = Some(record.transitions);
 
-        let body =
-            serde_json::to_value(lease).map_err(|error| ApiError::NotSent(error.to_string()))?;
         let request = match over {
             Some(_) => ApiRequest::on(Verb::Update, Resource::LEASES, &self.key),
             None => {
                 ApiRequest::new(Verb::Create, Resource::LEASES, Some(&self.key.namespace), None)
             }
         };
-        self.client.json(request.json(&body)).await.map(Stored)
+        Ok(request.json(&serde_json::to_value(lease).map_err(not_sent)?))
     }
+}
 
-    /// Waits until the Lease has changed since `known`, but no longer than until `limit`. The watch
-    /// is only a hint: where it fails, the caller's own polling is left.
-    pub async fn wait_for_change(&mut self, known: Option<&Stored>, limit: Instant) {
-        let known =
-            known.and_then(|lease| lease.0.metadata.resource_version.as_ref()?.parse().ok());
-        let is_news = |change| match change {
-            Change::Listed(lease) | Change::Applied(lease) | Change::Deleted(lease) => {
-                AnyObject::meta(&lease).map(views::version) > known.map(Version)
-            }
-            Change::ListStarted | Change::ListDone | Change::Failed(_) | Change::Recovered => false,
-        };
-        let news = async {
-            while let Some(change) = self.changes.recv().await {
-                if is_news(change) {
-                    return;
-                }
-            }
-            std::future::pending().await
-        };
-        _ = timeout_at(limit, news).await;
+fn record(lease: &Lease) -> Record {
+    let spec = lease.spec.clone().unwrap_or_default();
+    let micros = |time: Option<MicroTime>| time.map(|time| time.0.as_microsecond());
+    Record {
+        holder: spec.holder_identity.unwrap_or_default(),
+        duration: Duration::from_secs(
+            spec.lease_duration_seconds.unwrap_or(0).try_into().unwrap_or(0),
+        ),
+        acquired: micros(spec.acquire_time),
+        renewed: micros(spec.renew_time),
+        transitions: spec.lease_transitions.unwrap_or(0),
     }
 }

@@ -4,11 +4,13 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::annotation;
-use crate::decide::objects::claim::{Claim, Modification, Resize, Version};
+use crate::decide::call::Kind;
+use crate::decide::engine::Subject;
+use crate::decide::objects::claim::{Claim, Modification, Version};
 use crate::decide::objects::condition::Condition;
 use crate::decide::objects::quantity::{Bytes, Notation};
 use crate::decide::reconcile::effect::VolumeChange;
-use crate::decide::reconcile::situation::{Expander, Situation};
+use crate::decide::reconcile::situation::Expander;
 use crate::decide::time::Stamp;
 
 /// Takes the status of a claim from `before` to `after`, if it is still at `before`'s version.
@@ -28,8 +30,7 @@ pub fn claim_status(before: &Claim, after: &Claim) -> Value {
             after.allocated.map(|size| as_requested(size, after)).into();
     }
     if after.resize != before.resize {
-        let state = (after.resize != Resize::None).then(|| format!("{:?}", after.resize));
-        patch["status"]["allocatedResourceStatuses"]["storage"] = state.into();
+        patch["status"]["allocatedResourceStatuses"]["storage"] = after.resize.name().into();
     }
     let conditions = changed_conditions(before, after);
     if !conditions.is_empty() {
@@ -39,6 +40,11 @@ pub fn claim_status(before: &Claim, after: &Claim) -> Value {
         let value = after.node_expansion_not_required.then_some("true");
         patch["metadata"]["annotations"][annotation::NODE_EXPANSION_NOT_REQUIRED] = value.into();
     }
+    for kind in Kind::BOTH.into_iter().filter(|&kind| after.next_try[kind] != before.next_try[kind])
+    {
+        patch["metadata"]["annotations"][annotation::NEXT_TRY[kind]] =
+            after.next_try[kind].and_then(rfc3339).into();
+    }
     if after.retry != before.retry {
         patch["metadata"]["annotations"][annotation::RETRY_HONOURED] =
             before.retry.as_deref().into();
@@ -46,14 +52,14 @@ pub fn claim_status(before: &Claim, after: &Claim) -> Value {
     patch
 }
 
-pub fn volume(at: &Situation, change: &VolumeChange) -> Value {
-    let mut patch = conditional(at.volume.version);
+pub fn volume(subject: &Subject, change: &VolumeChange) -> Value {
+    let mut patch = conditional(subject.volume.version);
     match change {
         VolumeChange::Class(class) => patch["spec"]["volumeAttributesClassName"] = (**class).into(),
-        VolumeChange::Capacity { grow_to, pre_resize_capacity } => {
-            if let Some(capacity) = *grow_to {
-                patch["spec"]["capacity"]["storage"] = match at.config.capabilities.expand {
-                    Some(Expander::NodeOnly) => as_requested(capacity, at.claim).into(),
+        VolumeChange::Capacity { capacity, pre_resize_capacity } => {
+            if let Some(capacity) = *capacity {
+                patch["spec"]["capacity"]["storage"] = match subject.expander {
+                    Some(Expander::NodeOnly) => as_requested(capacity, &subject.claim).into(),
                     Some(Expander::Controller) | None => capacity.to_string().into(),
                 };
             }
@@ -104,15 +110,15 @@ fn as_stored(size: Bytes) -> String {
 fn changed_conditions(before: &Claim, after: &Claim) -> Vec<Value> {
     let set = after.conditions.iter().filter(|&new| before.conditions.get(new.kind) != Some(new));
     let dropped = before.conditions.iter().filter(|old| !after.conditions.has(old.kind));
-    let delete = |old: &Condition| json!({"type": format!("{:?}", old.kind), "$patch": "delete"});
+    let delete = |old: &Condition| json!({"type": old.kind.as_str(), "$patch": "delete"});
     set.map(condition).chain(dropped.map(delete)).collect()
 }
 
 fn condition(condition: &Condition) -> Value {
     json!({
-        "type": format!("{:?}", condition.kind),
+        "type": condition.kind.as_str(),
         "status": "True",
-        "reason": condition.reason.to_string(),
+        "reason": condition.reason.as_str(),
         "message": &*condition.message,
         "lastProbeTime": condition.probed.and_then(rfc3339),
         "lastTransitionTime": condition.changed.and_then(rfc3339),

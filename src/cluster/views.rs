@@ -1,5 +1,9 @@
 //! Turns objects from the wire into the views that decisions read.
 
+use std::borrow::Cow;
+
+use crate::decide::digest::digest;
+use crate::text::cut;
 use k8s_openapi::jiff::Timestamp;
 
 use super::intern::Interner;
@@ -9,10 +13,13 @@ use super::{annotation, in_tree};
 use crate::decide::Name;
 use crate::decide::call::PerKind;
 use crate::decide::objects::claim::{Claim, Key, Modification, Resize, Version};
-use crate::decide::objects::condition::{Condition, ConditionType, Reason};
+use crate::decide::objects::condition::{Cause, Condition, ConditionType, Reason};
 use crate::decide::objects::quantity::{Bytes, Notation};
-use crate::decide::objects::volume::{Access, AccessMode, Class, Layout, Source, Volume};
+use crate::decide::objects::volume::{Access, AccessMode, Class, Layout, Owner, Source, Volume};
 use crate::decide::time::Stamp;
+
+/// No object has a longer name.
+const LONGEST_NAME: usize = 253;
 
 /// Shares the strings that repeat between objects.
 #[derive(Debug, Default)]
@@ -45,14 +52,12 @@ impl Viewer {
         let status = claim.status.as_ref().filter(|status| status.phase == "Bound")?;
         let annotation = |key| lookup(&meta.annotations, key);
         let request = spec.resources.as_ref().and_then(|resources| storage(&resources.requests));
-        let retry = annotation(annotation::RETRY)
-            .filter(|&value| Some(value) != annotation(annotation::RETRY_HONOURED));
         Some(Claim {
             uid: meta.uid.as_str().into(),
             version: version(meta),
             volume: spec.volume_name.as_str().into(),
             conditions: status.conditions.iter().filter_map(|c| self.condition(c)).collect(),
-            retry: retry.map(Name::from),
+            retry: unhonoured_retry(meta),
             next_try: PerKind::from_fn(|kind| {
                 let time: Timestamp = annotation(annotation::NEXT_TRY[kind])?.parse().ok()?;
                 Some(Stamp(time.as_second()))
@@ -67,7 +72,8 @@ impl Viewer {
             request_notation: request.map(Notation::of).unwrap_or_default(),
             capacity: size(storage(&status.capacity)).unwrap_or_default(),
             allocated: size(storage(&status.allocated_resources)),
-            resize: resize(lookup(&status.allocated_resource_statuses, "storage")),
+            resize: lookup(&status.allocated_resource_statuses, "storage")
+                .map_or(Resize::None, Resize::parse),
             node_expansion_not_required: annotation(annotation::NODE_EXPANSION_NOT_REQUIRED)
                 .is_some(),
             resizer: annotation(annotation::STORAGE_RESIZER).and_then(|driver| self.name(driver)),
@@ -92,7 +98,7 @@ impl Viewer {
         };
         let modes = in_tree::access_modes(
             kind,
-            spec.access_modes.iter().map(|mode| access_mode(mode)).collect(),
+            spec.access_modes.iter().map(|mode| AccessMode::parse(mode)).collect(),
         );
         let expand_secret = in_tree::expand_secret(kind, meta);
         let modify_secret = modify_secret(meta).or_else(|| expand_secret.clone());
@@ -106,10 +112,11 @@ impl Viewer {
             claim_uid: (!claim.uid.is_empty()).then(|| claim.uid.as_str().into()),
             handle: handle.into(),
             capacity: size(storage(&spec.capacity)).unwrap_or_default(),
-            has_pre_resize_capacity: lookup(&meta.annotations, annotation::PRE_RESIZE_CAPACITY)
-                .is_some(),
+            pre_resize_capacity: lookup(&meta.annotations, annotation::PRE_RESIZE_CAPACITY)
+                .map(|quantity| quantity.parse().unwrap_or_default()),
             access: self.access.share(Access {
                 source,
+                owner: Owner::ThisSidecar,
                 layout,
                 modes,
                 modify_secret,
@@ -119,7 +126,7 @@ impl Viewer {
     }
 
     fn name(&mut self, text: &str) -> Option<Name> {
-        (!text.is_empty()).then(|| self.names.share(text))
+        (!text.is_empty()).then(|| self.names.share(cut(text, LONGEST_NAME)))
     }
 
     fn modification(&mut self, status: &wire::claim::ModifyVolumeStatus) -> Modification {
@@ -138,8 +145,8 @@ impl Viewer {
         };
         Some(Condition {
             kind: ConditionType::parse(&condition.r#type).filter(|_| condition.status == "True")?,
-            reason: Reason::parse(&String::from_utf8_lossy(&condition.reason)),
-            message: self.names.share(&*String::from_utf8_lossy(&condition.message)),
+            reason: Reason::parse(&text(&condition.reason)),
+            message: self.names.share(&*text(&condition.message)),
             probed: stamp(condition.last_probe_time),
             changed: stamp(condition.last_transition_time),
         })
@@ -156,48 +163,49 @@ pub fn class(class: &wire::Class) -> Class {
     }
 }
 
-/// The names of the claims that a pod uses, its generic ephemeral volumes included.
+/// The names of the claims that a pod uses, its generic ephemeral volumes included. A pod that has
+/// no node holds no volume.
 pub fn claims_of(pod: &wire::Pod) -> Vec<Name> {
     let pod_name = pod.meta().map_or("", |meta| &meta.name);
     let claim = |volume: &wire::pod::Volume| {
         let source = volume.source.as_ref()?;
         match &source.persistent_volume_claim {
-            Some(claim) => Some(claim.claim_name.as_str().into()),
+            Some(claim) => Some(cut(&claim.claim_name, LONGEST_NAME).into()),
             None => source.ephemeral.map(|_| format!("{pod_name}-{}", volume.name).into()),
         }
     };
-    pod.spec.iter().flat_map(|spec| &spec.volumes).filter_map(claim).collect()
+    let scheduled = pod.spec.iter().filter(|spec| !spec.node_name.is_empty());
+    scheduled.flat_map(|spec| &spec.volumes).filter_map(claim).collect()
 }
 
 fn size(quantity: Option<&str>) -> Option<Bytes> {
     quantity?.parse().ok()
 }
 
-fn resize(state: Option<&str>) -> Resize {
-    match state {
-        None | Some("") => Resize::None,
-        Some("ControllerResizeInProgress") => Resize::ControllerResizeInProgress,
-        Some("ControllerResizeInfeasible") => Resize::ControllerResizeInfeasible,
-        Some("NodeResizePending") => Resize::NodeResizePending,
-        Some("NodeResizeInProgress") => Resize::NodeResizeInProgress,
-        Some("NodeResizeInfeasible") => Resize::NodeResizeInfeasible,
-        Some(_) => Resize::Unknown,
-    }
+/// Any tenant can set the annotation, to any length. A digest stands for a long value, also in the
+/// annotation that acknowledges it.
+fn unhonoured_retry(meta: &ObjectMeta) -> Option<Name> {
+    let value = lookup(&meta.annotations, annotation::RETRY)?;
+    let honoured = lookup(&meta.annotations, annotation::RETRY_HONOURED);
+    let token: Name = if value.len() > LONGEST_NAME {
+        format!("{:016x}", digest(value)).into()
+    } else {
+        value.into()
+    };
+    (honoured != Some(value) && honoured != Some(&token)).then_some(token)
 }
 
-fn access_mode(mode: &str) -> AccessMode {
-    match mode {
-        "ReadWriteOnce" => AccessMode::ReadWriteOnce,
-        "ReadOnlyMany" => AccessMode::ReadOnlyMany,
-        "ReadWriteMany" => AccessMode::ReadWriteMany,
-        "ReadWriteOncePod" => AccessMode::ReadWriteOncePod,
-        _ => AccessMode::Unknown,
-    }
+/// Free text, of which only the start is kept.
+fn text(bytes: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(&bytes[..bytes.len().min(Cause::LONGEST_MESSAGE)])
 }
 
 fn modify_secret(meta: &ObjectMeta) -> Option<Key> {
-    let part =
-        |key| lookup(&meta.annotations, key).filter(|value| !value.is_empty()).map(Name::from);
+    let part = |key| {
+        lookup(&meta.annotations, key)
+            .filter(|value| !value.is_empty())
+            .map(|value| Name::from(cut(value, LONGEST_NAME + 1)))
+    };
     Some(Key {
         namespace: part(annotation::MODIFY_SECRET_NAMESPACE)?,
         name: part(annotation::MODIFY_SECRET_NAME)?,

@@ -14,7 +14,7 @@ use tonic::body::Body;
 use super::Address;
 use super::proto::*;
 use super::status::StatusRecorder;
-use crate::decide::call::{Code, Failure, Origin};
+use crate::decide::call::{CallError, Code, Failure, Origin};
 
 /// A request that names its own method and reply.
 pub trait Rpc: prost::Message + Send + Sync + 'static {
@@ -41,6 +41,7 @@ rpcs! {
     "Controller/CreateVolume": CreateVolumeRequest => CreateVolumeResponse;
     "Controller/DeleteVolume": DeleteVolumeRequest => DeleteVolumeResponse;
     "Node/NodeGetCapabilities": NodeGetCapabilitiesRequest => NodeGetCapabilitiesResponse;
+    "Node/NodeGetInfo": NodeGetInfoRequest => NodeGetInfoResponse;
 }
 
 /// The longest deadline that `grpc-timeout` can carry in seconds.
@@ -84,6 +85,14 @@ impl Connection {
 
     /// Sends one call and tells the driver its deadline.
     pub async fn call<R: Rpc>(&self, message: R, timeout: Duration) -> Result<R::Reply, Failure> {
+        self.call_with_details(message, timeout).await.map_err(|error| error.failure)
+    }
+
+    pub async fn call_with_details<R: Rpc>(
+        &self,
+        message: R,
+        timeout: Duration,
+    ) -> Result<R::Reply, CallError> {
         let recorder = StatusRecorder::new(self.sender.clone());
         let deadline = Instant::now() + timeout;
         let mut request = tonic::Request::new(message);
@@ -95,20 +104,23 @@ impl Connection {
             let codec = tonic_prost::ProstCodec::default();
             grpc.unary(request, PathAndQuery::from_static(R::PATH), codec).await
         };
-        let failure = match tokio::time::timeout_at(deadline, call).await {
+        let error = match tokio::time::timeout_at(deadline, call).await {
             Ok(Ok(reply)) => return Ok(reply.into_inner()),
             Ok(Err(status)) => Some(recorder.explain(&status)),
             Err(_) => None,
         };
         // A server cancels or resets the call at the deadline, and can beat our own timer to it.
-        let is_just_the_deadline = |failure: &Failure| {
+        let is_just_the_deadline = |CallError { failure, .. }: &CallError| {
             Instant::now() >= deadline
                 && (failure.origin == Origin::Local || failure.code == Code::Canceled)
         };
-        Err(failure.filter(|failure| !is_just_the_deadline(failure)).unwrap_or_else(|| Failure {
+        let timed_out = || Failure {
             code: Code::DeadlineExceeded,
             origin: Origin::Local,
             message: format!("no answer from the driver within {timeout:?}").into(),
-        }))
+        };
+        Err(error
+            .filter(|error| !is_just_the_deadline(error))
+            .unwrap_or_else(|| timed_out().into()))
     }
 }

@@ -3,6 +3,7 @@
 mod address;
 mod connection;
 pub mod proto;
+mod retry_info;
 mod status;
 #[cfg(test)]
 mod tests;

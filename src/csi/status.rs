@@ -13,13 +13,14 @@ use http_body_util::BodyExt;
 use hyper::client::conn::http2::SendRequest;
 use tonic::body::Body;
 
-use crate::decide::call::{Code, Failure, Origin};
+use super::retry_info::retry_delay;
+use crate::decide::call::{CallError, Code, Failure, Origin};
 
 /// Carries one call, and notes the `grpc-status` that really arrived for it.
 #[derive(Clone)]
 pub struct StatusRecorder {
     sender: SendRequest<Body>,
-    sent_by_driver: Arc<OnceLock<Failure>>,
+    sent_by_driver: Arc<OnceLock<CallError>>,
 }
 
 impl StatusRecorder {
@@ -28,9 +29,9 @@ impl StatusRecorder {
     }
 
     /// The driver's own failure if it sent one, else tonic's account of what went wrong.
-    pub fn explain(&self, status: &tonic::Status) -> Failure {
-        if let Some(failure) = self.sent_by_driver.get() {
-            return failure.clone();
+    pub fn explain(&self, status: &tonic::Status) -> CallError {
+        if let Some(error) = self.sent_by_driver.get() {
+            return error.clone();
         }
         let (code, message) = match status.source() {
             // grpc-go, and so external-resizer, calls a broken connection UNAVAILABLE.
@@ -40,7 +41,7 @@ impl StatusRecorder {
                 format!("no usable answer from the driver: {}", status.message()),
             ),
         };
-        Failure { code, origin: Origin::Local, message: message.into() }
+        Failure { code, origin: Origin::Local, message: message.into() }.into()
     }
 }
 
@@ -71,15 +72,17 @@ impl tower::Service<Request<Body>> for StatusRecorder {
     }
 }
 
-fn note_status(headers: &mut HeaderMap, seen: &OnceLock<Failure>) {
-    // We never read the details, and tonic panics if they are not base64.
-    headers.remove("grpc-status-details-bin");
+fn note_status(headers: &mut HeaderMap, seen: &OnceLock<CallError>) {
+    // Removed, as tonic panics if they are not base64.
+    let details = headers.remove("grpc-status-details-bin");
     let number = headers.get("grpc-status").and_then(|value| value.to_str().ok()?.parse().ok());
     let Some(number @ 1..) = number else { return };
     let encoded = headers.get("grpc-message").map_or(&[][..], |value| value.as_bytes());
-    seen.get_or_init(|| Failure {
+    let failure = Failure {
         code: Code::from_number(number).unwrap_or(Code::Unknown),
         origin: Origin::Driver,
         message: percent_encoding::percent_decode(encoded).decode_utf8_lossy().into(),
-    });
+    };
+    let retry_delay = details.and_then(|details| retry_delay(details.as_bytes()));
+    seen.get_or_init(|| CallError { failure, retry_delay });
 }

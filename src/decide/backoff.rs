@@ -1,8 +1,11 @@
 //! How long to wait after a failure.
 
+use std::hash::Hash;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+
+use super::digest::digest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Backoff {
@@ -20,6 +23,14 @@ impl Default for Backoff {
 impl Backoff {
     /// Enough doublings to take any start to any maximum.
     const LAST_DOUBLING: u32 = 64;
+
+    /// Counts a failure and says how long to wait. `claim` seeds the jitter, so that claims which
+    /// failed at one moment drift apart.
+    pub fn after_failure(&self, failures: &mut u32, claim: &impl Hash) -> Duration {
+        let delay = self.delay(*failures, digest((claim, *failures)));
+        *failures = failures.saturating_add(1);
+        delay
+    }
 
     /// The wait after `earlier` failures and one more. `seed` picks up to a tenth of jitter;
     /// backon's own can double a wait and pass the maximum.

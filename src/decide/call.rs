@@ -4,9 +4,9 @@ use std::fmt;
 use std::ops::{Index, IndexMut};
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
-/// A gRPC status code. Variants are spelled as Go spells them, because those names reach
-/// condition reasons and metric labels.
+/// A gRPC status code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Code {
     OK,
@@ -57,11 +57,34 @@ impl Code {
     pub fn number(self) -> u8 {
         self as u8
     }
+
+    /// As Go spells it, because external-resizer's condition reasons and metric labels do.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::OK => "OK",
+            Self::Canceled => "Canceled",
+            Self::Unknown => "Unknown",
+            Self::InvalidArgument => "InvalidArgument",
+            Self::DeadlineExceeded => "DeadlineExceeded",
+            Self::NotFound => "NotFound",
+            Self::AlreadyExists => "AlreadyExists",
+            Self::PermissionDenied => "PermissionDenied",
+            Self::ResourceExhausted => "ResourceExhausted",
+            Self::FailedPrecondition => "FailedPrecondition",
+            Self::Aborted => "Aborted",
+            Self::OutOfRange => "OutOfRange",
+            Self::Unimplemented => "Unimplemented",
+            Self::Internal => "Internal",
+            Self::Unavailable => "Unavailable",
+            Self::DataLoss => "DataLoss",
+            Self::Unauthenticated => "Unauthenticated",
+        }
+    }
 }
 
 impl fmt::Display for Code {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+        f.write_str(self.as_str())
     }
 }
 
@@ -73,7 +96,7 @@ impl FromStr for Code {
         let name = text.replace('_', "").to_lowercase().replace("cancelled", "canceled");
         Self::ALL
             .into_iter()
-            .find(|code| code.to_string().eq_ignore_ascii_case(&name))
+            .find(|code| code.as_str().eq_ignore_ascii_case(&name))
             .or_else(|| Self::from_number(text.parse().ok()?))
             .ok_or_else(|| format!("{text:?} is not a gRPC code"))
     }
@@ -84,7 +107,7 @@ impl FromStr for Code {
 pub enum Origin {
     /// It arrived from the driver as `grpc-status`.
     Driver,
-    /// Our own timeout or transport made it up, so it says nothing about the volume.
+    /// A deadline or the transport brought it about, so it says nothing about the volume.
     Local,
 }
 
@@ -103,6 +126,20 @@ impl fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
+/// A failure and its details.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CallError {
+    pub failure: Failure,
+    /// From `google.rpc.RetryInfo`.
+    pub retry_delay: Option<Duration>,
+}
+
+impl From<Failure> for CallError {
+    fn from(failure: Failure) -> Self {
+        Self { failure, retry_delay: None }
+    }
+}
+
 /// The two kinds of change, each with its own call and its own state machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kind {
@@ -112,6 +149,13 @@ pub enum Kind {
 
 impl Kind {
     pub const BOTH: [Self; 2] = [Self::Modify, Self::Expand];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Modify => "modify",
+            Self::Expand => "expand",
+        }
+    }
 
     pub fn other(self) -> Self {
         match self {

@@ -5,10 +5,11 @@
 
 pub mod backoff;
 pub mod call;
+pub mod digest;
 pub mod engine;
+mod name;
 pub mod objects;
 pub mod reconcile;
 pub mod time;
 
-/// A string that many views share.
-pub type Name = std::sync::Arc<str>;
+pub use name::Name;

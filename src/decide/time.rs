@@ -1,6 +1,7 @@
 //! Time as a value.
 
-use std::ops::Add;
+use std::fmt;
+use std::ops::{Add, Sub};
 use std::time::Duration;
 
 /// Milliseconds on a clock that never jumps, from an arbitrary start.
@@ -17,8 +18,19 @@ impl Add<Duration> for Time {
     type Output = Self;
 
     fn add(self, length: Duration) -> Self {
-        let millis = u64::try_from(length.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX);
-        Self(self.0.saturating_add(millis))
+        Self(self.0.saturating_add(millis(length)))
+    }
+}
+
+fn millis(length: Duration) -> u64 {
+    length.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX)
+}
+
+impl Sub<Duration> for Time {
+    type Output = Self;
+
+    fn sub(self, length: Duration) -> Self {
+        Self(self.0.saturating_sub(millis(length)))
     }
 }
 
@@ -30,6 +42,33 @@ impl Stamp {
     /// Zero if `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_secs(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+}
+
+/// As RFC 3339.
+impl fmt::Display for Stamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let date = jiff::Timestamp::from_second(self.0);
+        date.unwrap_or(jiff::Timestamp::MAX).fmt(f)
+    }
+}
+
+impl Add<Duration> for Stamp {
+    type Output = Self;
+
+    fn add(self, length: Duration) -> Self {
+        let seconds = length.as_nanos().div_ceil(1_000_000_000).try_into().unwrap_or(i64::MAX);
+        Self(self.0.saturating_add(seconds))
+    }
+}
+
+/// Microseconds since 1970, as a Lease stores them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct MicroStamp(pub i64);
+
+impl From<MicroStamp> for Stamp {
+    fn from(MicroStamp(micros): MicroStamp) -> Self {
+        Self(micros.div_euclid(1_000_000))
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::decide::time::{Now, Stamp, Time};
+use crate::decide::time::{MicroStamp, Time};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
@@ -17,9 +17,12 @@ impl Clock {
         Self { start: Instant::now() }
     }
 
-    pub fn now(&self) -> Now {
-        let steady = Time(self.start.elapsed().as_millis().try_into().unwrap_or(u64::MAX));
-        Now { steady, wall: Stamp(Timestamp::now().as_second()) }
+    pub fn steady(&self) -> Time {
+        Time(self.start.elapsed().as_millis().try_into().unwrap_or(u64::MAX))
+    }
+
+    pub fn wall(&self) -> MicroStamp {
+        MicroStamp(Timestamp::now().as_microsecond())
     }
 
     pub fn instant(&self, time: Time) -> Instant {

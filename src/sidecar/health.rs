@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use crate::cluster::client::Client;
 use crate::cluster::error::ApiError;
 use crate::cluster::watch::Change;
 
-/// client-go's allowance. A leader exits at its deadline, so only a stuck process gets this far.
+/// client-go's allowance.
 const OVERDUE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,12 +24,26 @@ pub enum Part {
     Lease,
 }
 
+impl Part {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Driver => "driver",
+            Self::Claims => "claims",
+            Self::Volumes => "volumes",
+            Self::Classes => "classes",
+            Self::Lease => "lease",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
     Ready,
     /// Worth telling, but no reason to hold up a rollout.
     Degraded(String),
     NotReady(String),
+    /// The API server lacks the resource. That holds up a rollout only if no other work is left.
+    NotServed(String),
 }
 
 pub struct Report {
@@ -37,7 +53,8 @@ pub struct Report {
 
 pub struct Health {
     parts: Mutex<BTreeMap<Part, State>>,
-    has_led: AtomicBool,
+    expands: AtomicBool,
+    renewal_deadline: Mutex<Option<Instant>>,
     client: Client,
 }
 
@@ -45,7 +62,12 @@ impl Health {
     pub fn new(client: Client) -> Self {
         let waiting = [Part::Driver, Part::Claims, Part::Volumes]
             .map(|part| (part, State::NotReady("starting".into())));
-        Self { parts: Mutex::new(waiting.into()), has_led: false.into(), client }
+        Self {
+            parts: Mutex::new(waiting.into()),
+            expands: false.into(),
+            renewal_deadline: Mutex::default(),
+            client,
+        }
     }
 
     pub fn set(&self, part: Part, state: State) {
@@ -56,8 +78,13 @@ impl Health {
         self.parts().remove(&part);
     }
 
-    pub fn now_leading(&self) {
-        self.has_led.store(true, Ordering::Relaxed);
+    pub fn set_expands(&self, expands: bool) {
+        self.expands.store(expands, Ordering::Relaxed);
+    }
+
+    /// `None` unless we lead.
+    pub fn set_renewal_deadline(&self, deadline: Option<Instant>) {
+        *self.renewal_deadline.lock().unwrap_or_else(PoisonError::into_inner) = deadline;
     }
 
     /// A cache that has been filled once stays ready through an outage of the API server. One that
@@ -81,13 +108,16 @@ impl Health {
     pub fn readiness(&self) -> Report {
         let mut report = Report { is_ok: true, text: String::new() };
         for (part, state) in self.parts().iter() {
-            let part = format!("{part:?}").to_lowercase();
-            report.is_ok &= !matches!(state, State::NotReady(_));
-            _ = match state {
-                State::Ready => writeln!(report.text, "[+] {part}: ok"),
-                State::Degraded(why) => writeln!(report.text, "[!] {part}: {why}"),
-                State::NotReady(why) => writeln!(report.text, "[-] {part}: {why}"),
+            let (mark, text) = match state {
+                State::Ready => ('+', "ok"),
+                State::Degraded(why) => ('!', why.as_str()),
+                State::NotServed(why) if self.expands.load(Ordering::Relaxed) => {
+                    ('!', why.as_str())
+                }
+                State::NotReady(why) | State::NotServed(why) => ('-', why.as_str()),
             };
+            report.is_ok &= mark != '-';
+            _ = writeln!(report.text, "[{mark}] {}: {text}", part.as_str());
         }
         for rule in self.client.permissions().missing() {
             _ = writeln!(report.text, "[!] missing permission: {rule}");
@@ -96,9 +126,8 @@ impl Health {
     }
 
     pub fn leadership(&self) -> Report {
-        let has_led = self.has_led.load(Ordering::Relaxed);
-        let is_stuck =
-            has_led && self.client.term().end().is_some_and(|end| end.elapsed() > OVERDUE);
+        let deadline = *self.renewal_deadline.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_stuck = deadline.is_some_and(|deadline| deadline.elapsed() > OVERDUE);
         Report {
             is_ok: !is_stuck,
             text: if is_stuck { "the lease has run out\n" } else { "ok\n" }.into(),

@@ -2,9 +2,10 @@
 
 use crate::decide::call::FailureKind::{Infeasible, MaybeRunning, Stopped};
 use crate::decide::call::{Code, FailureKind, Kind, Origin};
+use crate::decide::engine::Activity;
 use crate::decide::objects::claim::{Modification, Resize};
 use crate::decide::objects::condition::ConditionType::{ControllerResizeError, ModifyVolumeError};
-use crate::decide::reconcile::effect::{Step, Wait};
+use crate::decide::reconcile::effect::Wait;
 use crate::harness::failure;
 use crate::harness::scenario::Scenario;
 
@@ -48,7 +49,7 @@ fn check(kind: Kind, name: &str, code: Code, origin: Origin, verdict: FailureKin
         || s.claim().resize == Resize::ControllerResizeInfeasible;
     assert_eq!(is_infeasible, verdict == Infeasible, "{case}");
     if (name, origin) == ("Unimplemented", Origin::Driver) {
-        assert_eq!(s.plan().steps[kind], Step::Wait(Wait::Driver), "{case}");
+        assert_eq!(s.harness.activity(kind), Activity::Waits(Wait::Driver), "{case}");
     } else {
         let wait = if verdict == Infeasible { 300_000..=300_000 } else { 1000..=1100 };
         assert!(wait.contains(&s.due_in(kind)), "{case}");

@@ -1,8 +1,10 @@
-//! The decision core on plain values: scenario tests, and a model check (see `docs/proof.md`).
+//! The shipped engine on plain values: scenarios, a model check and a simulation (see `docs/proof.md`).
 
 use csi_modifier::decide;
 
+mod backend;
 mod codes;
+mod delays;
 mod expand;
 mod harness;
 mod lease;
@@ -10,3 +12,5 @@ mod model;
 mod modify;
 mod quantity;
 mod retries;
+mod simulation;
+mod webhooks;

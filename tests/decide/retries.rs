@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::decide::backoff::Backoff;
 use crate::decide::call::Code::{Internal, InvalidArgument, Unavailable, Unimplemented};
 use crate::decide::call::Kind;
+use crate::decide::engine::Start;
 use crate::harness::scenario::Scenario;
 
 /// A scenario for each kind, with its first call in flight.
@@ -72,20 +73,42 @@ fn a_changed_spec_on_a_free_claim_ends_the_wait_and_resets_the_backoff() {
 }
 
 #[test]
-fn unimplemented_is_retried_only_on_a_new_connection() {
+fn unimplemented_is_retried_only_when_the_driver_restarts() {
     for (_, mut s) in both_kinds() {
         assert_eq!(s.fail(Unimplemented).later().later().calls.len(), 1);
-        s.harness.memory.driver_reconnected();
-        assert_eq!(s.run().calls.len(), 2);
+        assert_eq!(s.reconnect(Start::SameProcess).calls.len(), 1);
+        assert_eq!(s.reconnect(Start::Fresh).calls.len(), 2);
+        assert_eq!(s.fail(Unimplemented).reconnect(Start::Fresh).calls.len(), 3);
     }
 }
 
 #[test]
-fn a_new_connection_ends_a_backoff_but_not_the_slow_interval() {
+fn a_restart_of_the_driver_ends_a_backoff_but_not_the_slow_interval() {
     for (code, calls) in [(Unavailable, 2), (InvalidArgument, 1)] {
         for (_, mut s) in both_kinds() {
-            s.fail(code).harness.memory.driver_reconnected();
-            assert_eq!(s.run().calls.len(), calls);
+            assert_eq!(s.fail(code).reconnect(Start::SameProcess).calls.len(), 1);
+            assert_eq!(s.reconnect(Start::Fresh).calls.len(), calls);
+        }
+    }
+}
+
+#[test]
+fn a_driver_that_keeps_crashing_ends_the_backoff_only_once() {
+    for (_, mut s) in both_kinds() {
+        s.fail(Unavailable).reconnect(Start::Fresh).fail(Unavailable);
+        assert_eq!(s.reconnect(Start::Fresh).reconnect(Start::Fresh).calls.len(), 2);
+    }
+}
+
+#[test]
+fn a_reset_starts_afresh_whatever_the_claim_was_waiting_for() {
+    for code in [Unimplemented, Unavailable, Internal, InvalidArgument] {
+        for (kind, mut s) in both_kinds() {
+            s.fail(code).edit(|claim| {
+                (claim.modification, claim.resize) = Default::default();
+                (claim.conditions, claim.allocated) = Default::default();
+            });
+            assert_eq!(s.calls.len(), 2, "{kind:?} {code}");
         }
     }
 }

@@ -8,7 +8,8 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 
 use crate::decide::objects::claim::Uid;
-use crate::decide::reconcile::effect::Event;
+use crate::decide::objects::condition::fixed_words;
+use crate::decide::reconcile::event::Event;
 
 /// client-go's allowance, but for each reason, so that failures cannot silence the success.
 const BURST: u32 = 25;
@@ -36,17 +37,20 @@ impl Ledger {
     pub fn count(
         &mut self,
         uid: &Uid,
-        notice: &Event,
+        event: &Event,
         wall: Timestamp,
         now: Instant,
     ) -> Option<Series> {
-        let series = self.series.entry((uid, notice), || {
+        // Our own words come first. What follows them may hold a new request id each time.
+        let (ours, theirs) = event.message.split_once(": ").unwrap_or((&event.message, ""));
+        let theirs: Vec<_> = fixed_words(theirs).collect();
+        let series = self.series.entry((uid, event.reason, ours, theirs), || {
             self.last_started =
                 i64::try_from(wall.as_nanosecond()).unwrap_or(0).max(self.last_started + 1);
             Series { started: self.last_started, count: 0 }
         });
         series.count = series.count.saturating_add(1);
-        let refilled = self.refilled.entry((uid, notice.reason), || now);
+        let refilled = self.refilled.entry((uid, event.reason), || now);
         let after_this = (*refilled).max(now) + REFILL;
         (after_this <= now + REFILL * BURST).then(|| {
             *refilled = after_this;
@@ -81,14 +85,14 @@ impl<V> Recent<V> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::decide::reconcile::effect::EventReason;
+    use crate::decide::reconcile::event::EventReason;
 
     #[test]
     fn repeats_are_counted_even_while_they_are_held_back() {
         let (mut ledger, uid, start) = (Ledger::default(), Uid::default(), Instant::now());
         let mut count = |reason, now| {
-            let notice = Event::new(reason, "text".into());
-            ledger.count(&uid, &notice, Timestamp::UNIX_EPOCH, now).map(|series| series.count)
+            let event = Event::new(reason, "text".into());
+            ledger.count(&uid, &event, Timestamp::UNIX_EPOCH, now).map(|series| series.count)
         };
         let written: Vec<_> =
             (0..40).filter_map(|_| count(EventReason::VolumeModifyFailed, start)).collect();

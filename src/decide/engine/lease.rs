@@ -39,13 +39,19 @@ impl Record {
         Self { renewed: Some(micros.saturating_add(unchanged.into())), ..self.clone() }
     }
 
+    /// Whether this is an earlier renewal of the same term as `later`.
+    pub fn precedes(&self, later: &Self) -> bool {
+        (&self.holder, self.acquired) == (&later.holder, later.acquired)
+            && (self.acquired..later.renewed).contains(&self.renewed)
+    }
+
     pub fn released(&self, micros: i64) -> Self {
         Self { holder: String::new(), duration: Duration::from_secs(1), ..self.renewed(micros) }
     }
 }
 
 /// A standby's view of someone else's lease.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Observer {
     seen: Option<Record>,
     free_at: Time,
@@ -69,7 +75,7 @@ impl Observer {
 ///
 /// Only a match with one of these shows that the lease is still ours. The holder's name does
 /// not, and neither does our annotation, which external-resizer carries along unread.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Ownership(Vec<(Record, Time)>);
 
 impl Ownership {
@@ -82,6 +88,11 @@ impl Ownership {
         let found = self.0.iter().position(|(sent, _)| sent == live)?;
         self.0.drain(..found);
         self.0.first().map(|&(_, sent_at)| sent_at)
+    }
+
+    /// An earlier record of ours is stored again, and stands for the one that was sent at `sent`.
+    pub fn restored(&mut self, record: Record, sent: Time) {
+        self.0 = vec![(record, sent)];
     }
 
     /// Forgets records sent before `limit`, which could no longer start a term.

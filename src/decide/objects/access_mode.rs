@@ -36,7 +36,10 @@ pub fn csi_mode(modes: &BTreeSet<AccessMode>, known: SingleNodeModes) -> Result<
         _ if modes.contains(&ReadWriteMany) => Ok(CsiMode::MultiNodeMultiWriter),
         _ => Err(Cause::new(
             Reason::UnsupportedAccessModes,
-            format!("no CSI access mode stands for the volume's access modes {listed:?}"),
+            format!(
+                "no CSI access mode stands for the volume's access modes [{}]",
+                listed.iter().map(|mode| mode.as_str()).collect::<Vec<_>>().join(", ")
+            ),
         )),
     }
 }

@@ -81,7 +81,7 @@ impl Modification {
     }
 }
 
-/// `status.allocatedResourceStatuses.storage`. The named states are spelled as they are stored.
+/// `status.allocatedResourceStatuses.storage`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Resize {
     #[default]
@@ -93,6 +93,36 @@ pub enum Resize {
     NodeResizeInfeasible,
     /// A state from a future Kubernetes.
     Unknown,
+}
+
+impl Resize {
+    pub fn parse(text: &str) -> Self {
+        match text {
+            "" => Self::None,
+            "ControllerResizeInProgress" => Self::ControllerResizeInProgress,
+            "ControllerResizeInfeasible" => Self::ControllerResizeInfeasible,
+            "NodeResizePending" => Self::NodeResizePending,
+            "NodeResizeInProgress" => Self::NodeResizeInProgress,
+            "NodeResizeInfeasible" => Self::NodeResizeInfeasible,
+            _ => Self::Unknown,
+        }
+    }
+
+    /// The stored name, if the state has one that we know.
+    pub fn name(self) -> Option<&'static str> {
+        Some(match self {
+            Self::None | Self::Unknown => return None,
+            Self::ControllerResizeInProgress => "ControllerResizeInProgress",
+            Self::ControllerResizeInfeasible => "ControllerResizeInfeasible",
+            Self::NodeResizePending => "NodeResizePending",
+            Self::NodeResizeInProgress => "NodeResizeInProgress",
+            Self::NodeResizeInfeasible => "NodeResizeInfeasible",
+        })
+    }
+
+    pub fn awaits_node(self) -> bool {
+        matches!(self, Self::NodeResizePending | Self::NodeResizeInProgress)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -131,6 +161,15 @@ impl Claim {
 
     pub fn wants_more_space(&self) -> bool {
         self.request > self.capacity
+    }
+
+    /// Whether it asks for nothing, and carries no trace of an unfinished change.
+    pub fn is_at_rest(&self) -> bool {
+        self.modification == Modification::Settled
+            && self.resize == Resize::None
+            && !self.wants_another_class()
+            && !self.wants_more_space()
+            && self.conditions.iter().next().is_none()
     }
 
     /// The class that a strict rollback is going back to.

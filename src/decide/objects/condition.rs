@@ -6,7 +6,6 @@ use crate::decide::Name;
 use crate::decide::call::Code;
 use crate::decide::time::Stamp;
 
-/// Variants are spelled as they are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum ConditionType {
     ModifyingVolume,
@@ -18,20 +17,34 @@ pub enum ConditionType {
 }
 
 impl ConditionType {
+    pub const OF_CLASS: [Self; 2] = [Self::ModifyingVolume, Self::ModifyVolumeError];
+    pub const OF_SIZE: [Self; 4] = [
+        Self::Resizing,
+        Self::FileSystemResizePending,
+        Self::ControllerResizeError,
+        Self::NodeResizeError,
+    ];
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::OF_CLASS.into_iter().chain(Self::OF_SIZE)
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
-        Some(match text {
-            "ModifyingVolume" => Self::ModifyingVolume,
-            "ModifyVolumeError" => Self::ModifyVolumeError,
-            "Resizing" => Self::Resizing,
-            "FileSystemResizePending" => Self::FileSystemResizePending,
-            "ControllerResizeError" => Self::ControllerResizeError,
-            "NodeResizeError" => Self::NodeResizeError,
-            _ => return None,
-        })
+        Self::all().find(|kind| kind.as_str() == text)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::ModifyingVolume => "ModifyingVolume",
+            Self::ModifyVolumeError => "ModifyVolumeError",
+            Self::Resizing => "Resizing",
+            Self::FileSystemResizePending => "FileSystemResizePending",
+            Self::ControllerResizeError => "ControllerResizeError",
+            Self::NodeResizeError => "NodeResizeError",
+        }
     }
 }
 
-/// Variants without a value are spelled as they are stored.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Reason {
     /// No reason is stored.
@@ -77,19 +90,34 @@ impl Reason {
             .chain([Self::RollingBack, Self::CapacityTooSmall])
             .chain(Self::BLOCKS)
             .chain(Code::ALL.map(Self::Failed))
-            .find(|reason| reason.to_string() == text)
+            .find(|reason| reason.as_str() == text)
             .unwrap_or_else(|| Self::Other(text.into()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Absent => "",
+            Self::Applying => "Applying",
+            Self::AwaitingOutcome => "AwaitingOutcome",
+            Self::AwaitingRetry => "AwaitingRetry",
+            Self::RollingBack => "RollingBack",
+            Self::CapacityTooSmall => "CapacityTooSmall",
+            Self::ClassNotFound => "ClassNotFound",
+            Self::ClassDriverMismatch => "ClassDriverMismatch",
+            Self::SecretUnavailable => "SecretUnavailable",
+            Self::VolumeNotCSI => "VolumeNotCSI",
+            Self::SizeTooLarge => "SizeTooLarge",
+            Self::UnsupportedAccessModes => "UnsupportedAccessModes",
+            Self::InvalidVolumeSource => "InvalidVolumeSource",
+            Self::Failed(code) => code.as_str(),
+            Self::Other(text) => text,
+        }
     }
 }
 
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Absent => Ok(()),
-            Self::Failed(code) => code.fmt(f),
-            Self::Other(text) => f.write_str(text),
-            named => fmt::Debug::fmt(named, f),
-        }
+        f.write_str(self.as_str())
     }
 }
 
@@ -101,7 +129,7 @@ pub struct Cause {
 }
 
 impl Cause {
-    const LONGEST_MESSAGE: usize = 1024;
+    pub const LONGEST_MESSAGE: usize = 1024;
 
     pub fn new(reason: Reason, message: impl AsRef<str>) -> Self {
         let message = message.as_ref();
@@ -110,6 +138,14 @@ impl Cause {
             message: message[..message.floor_char_boundary(Self::LONGEST_MESSAGE)].into(),
         }
     }
+}
+
+/// The words of a message without its request ids, times and counts, which change on every try.
+pub fn fixed_words(message: &str) -> impl Iterator<Item = &str> {
+    const LONGEST_WORD: usize = 30;
+    let varies =
+        |word: &str| word.len() > LONGEST_WORD || word.contains(|c: char| c.is_ascii_digit());
+    message.split([' ', '\n', '\t', ',', '"']).filter(move |word| !varies(word))
 }
 
 /// A condition whose status is True.
@@ -154,6 +190,16 @@ impl Conditions {
         };
         let new = Condition { kind, reason, message: message.into(), probed: Some(now), changed };
         *self = std::iter::once(new).chain(self.iter().cloned()).collect();
+    }
+
+    /// Like [`Self::set`], but a message that differs only in its request id is no change.
+    pub fn set_error(&mut self, kind: ConditionType, cause: &Cause, now: Stamp) {
+        let is_repeat = self.get(kind).is_some_and(|old| {
+            old.reason == cause.reason && fixed_words(&old.message).eq(fixed_words(&cause.message))
+        });
+        if !is_repeat {
+            self.set(kind, cause.reason.clone(), &cause.message, now);
+        }
     }
 
     pub fn set_probed(&mut self, kind: ConditionType, now: Stamp) {

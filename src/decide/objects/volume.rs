@@ -18,8 +18,8 @@ pub struct Volume {
     pub claim_uid: Option<Uid>,
     pub handle: Name,
     pub capacity: Bytes,
-    /// Whether the pre-resize-capacity annotation is there.
-    pub has_pre_resize_capacity: bool,
+    /// The annotation that holds the claim's capacity from before an expansion that awaits a node.
+    pub pre_resize_capacity: Option<Bytes>,
     pub access: Arc<Access>,
 }
 
@@ -33,10 +33,20 @@ impl Volume {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Access {
     pub source: Source,
+    pub owner: Owner,
     pub layout: Layout,
     pub modes: BTreeSet<AccessMode>,
     pub modify_secret: Option<Key>,
     pub expand_secret: Option<Key>,
+}
+
+/// Which sidecar changes the volume.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Owner {
+    #[default]
+    ThisSidecar,
+    /// Each node has a sidecar, and the volume names no node.
+    Nobody,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -75,6 +85,24 @@ pub enum AccessMode {
     ReadWriteMany,
     ReadWriteOncePod,
     Unknown,
+}
+
+impl AccessMode {
+    pub fn parse(text: &str) -> Self {
+        let known =
+            [Self::ReadWriteOnce, Self::ReadOnlyMany, Self::ReadWriteMany, Self::ReadWriteOncePod];
+        known.into_iter().find(|mode| mode.as_str() == text).unwrap_or(Self::Unknown)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::ReadWriteOnce => "ReadWriteOnce",
+            Self::ReadOnlyMany => "ReadOnlyMany",
+            Self::ReadWriteMany => "ReadWriteMany",
+            Self::ReadWriteOncePod => "ReadWriteOncePod",
+            Self::Unknown => "Unknown",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

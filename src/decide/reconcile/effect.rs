@@ -3,8 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::event::Event;
+pub use super::goal::Goal;
+use super::situation::Unserved;
 use crate::decide::Name;
-use crate::decide::call::Kind;
 use crate::decide::objects::access_mode::CsiMode;
 use crate::decide::objects::claim::{Claim, Key};
 use crate::decide::objects::quantity::Bytes;
@@ -21,6 +23,18 @@ pub enum Step {
     Call(Call),
 }
 
+impl Step {
+    pub fn prepares_call(&self) -> bool {
+        matches!(
+            self,
+            Self::Call(_)
+                | Self::Ask(
+                    Request::ReadSecret(_) | Request::WriteClaim { purpose: Purpose::Intent, .. }
+                )
+        )
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Wait {
     Until(Time),
@@ -34,6 +48,10 @@ pub enum Wait {
     Driver,
     /// For the last pod that uses the claim to go.
     Pods,
+    /// For a sidecar that can make the change.
+    Unserved(Unserved),
+    /// For someone to ask for more, as the claim shows a size that its volume lacks.
+    LargerRequest,
     /// For the next leader, as this one is stopping.
     Successor,
 }
@@ -71,12 +89,21 @@ pub enum Object {
     Volume,
 }
 
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Claim => "PVC",
+            Self::Volume => "PV",
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum VolumeChange {
     Class(Name),
     Capacity {
         /// `None` leaves it as it is.
-        grow_to: Option<Bytes>,
+        capacity: Option<Bytes>,
         pre_resize_capacity: Option<Bytes>,
     },
     DropPreResizeCapacity,
@@ -86,11 +113,18 @@ pub enum VolumeChange {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum RequestError {
     /// The object is no longer at the version decided from.
-    Conflict,
+    Conflict(Name),
     /// It was not carried out, and never will be.
     Refused(Name),
     /// It may have been carried out, or may still be.
     Unknown(Name),
+}
+
+impl RequestError {
+    pub fn message(&self) -> &Name {
+        let (Self::Conflict(message) | Self::Refused(message) | Self::Unknown(message)) = self;
+        message
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -108,43 +142,6 @@ impl Call {
     }
 }
 
-/// What a call is meant to achieve.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Goal {
-    /// Forward, to the target.
-    Class(Name),
-    /// Back, to the current class.
-    Rollback(Name),
-    Size(Bytes),
-}
-
-impl Goal {
-    pub fn kind(&self) -> Kind {
-        match self {
-            Self::Class(_) | Self::Rollback(_) => Kind::Modify,
-            Self::Size(_) => Kind::Expand,
-        }
-    }
-
-    pub fn class(&self) -> Option<&Name> {
-        match self {
-            Self::Class(class) | Self::Rollback(class) => Some(class),
-            Self::Size(_) => None,
-        }
-    }
-}
-
-/// Completes a sentence that starts with a verb: "Applying …", "Could not apply …".
-impl fmt::Display for Goal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Class(class) => write!(f, "class {class}"),
-            Self::Rollback(class) => write!(f, "the rollback to class {class}"),
-            Self::Size(size) => write!(f, "size {size}"),
-        }
-    }
-}
-
 /// A driver's OK.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reply {
@@ -153,60 +150,4 @@ pub enum Reply {
     Expanded(Bytes),
     /// The volume has this capacity, and the node must still grow what is on it.
     AwaitsNode(Bytes),
-}
-
-/// An event on the claim.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Event {
-    pub reason: EventReason,
-    pub message: Name,
-}
-
-impl Event {
-    pub fn new(reason: EventReason, message: String) -> Self {
-        Self { reason, message: message.into() }
-    }
-
-    pub fn started(goal: &Goal, volume: &str) -> Self {
-        let reason = match goal.kind() {
-            Kind::Modify => EventReason::VolumeModify,
-            Kind::Expand => EventReason::Resizing,
-        };
-        Self::new(reason, format!("Applying {goal} to volume {volume}"))
-    }
-
-    pub fn succeeded(goal: &Goal, volume: &str) -> Self {
-        let reason = match goal.kind() {
-            Kind::Modify => EventReason::VolumeModifySuccessful,
-            Kind::Expand => EventReason::VolumeResizeSuccessful,
-        };
-        Self::new(reason, format!("Applied {goal} to volume {volume}"))
-    }
-
-    pub fn failed(kind: Kind, message: String) -> Self {
-        let reason = match kind {
-            Kind::Modify => EventReason::VolumeModifyFailed,
-            Kind::Expand => EventReason::VolumeResizeFailed,
-        };
-        Self::new(reason, message)
-    }
-}
-
-/// Variants are spelled as they are stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum EventReason {
-    VolumeModify,
-    VolumeModifySuccessful,
-    VolumeModifyFailed,
-    VolumeModifyCanceled,
-    Resizing,
-    FileSystemResizeRequired,
-    VolumeResizeSuccessful,
-    VolumeResizeFailed,
-}
-
-impl EventReason {
-    pub fn is_warning(self) -> bool {
-        matches!(self, Self::VolumeModifyFailed | Self::VolumeResizeFailed)
-    }
 }

@@ -1,20 +1,23 @@
-//! Runs the two state machines on one claim, and folds the end of each effect into memory.
+//! Runs the two state machines on one claim, and folds the end of each request into memory.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::borrow::Cow;
 
+use super::api_retry::{ApiRetry, Next};
 use super::context::Context;
-use super::effect::{
-    Call, Event, Goal, Object, Purpose, Reply, Request, RequestError, Step, VolumeChange, Wait,
-};
-use super::expand::Shortfall;
-use super::operation::{Delay, InUse, Operation, Phase, Pin};
-use super::situation::{Config, Readiness, Situation};
+use super::effect::{Goal, Object, Purpose, Request, RequestError, Step, VolumeChange, Wait};
+use super::event::Event;
+use super::operation::{Delay, Operation, Phase, Pin};
+use super::rewrite::{Rewrite, drops_recovery, lost_claim_field};
+use super::situation::{Config, Readiness, Recovery, Situation};
 use super::{expand, modify};
 use crate::decide::Name;
-use crate::decide::call::{Code, Failure, FailureKind, Kind, Origin, PerKind};
-use crate::decide::objects::claim::Claim;
+use crate::decide::call::{Code, Kind, PerKind};
+use crate::decide::objects::claim::{Claim, Resize};
 use crate::decide::objects::condition::{Cause, ConditionType, Reason};
 use crate::decide::time::Time;
+
+/// After this many tries, the earlier leader's writes are long past, and the call goes unfenced.
+const FENCE_TRIES: u32 = 3;
 
 /// What this process, in this term, knows about one claim UID bound to one volume UID.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -26,11 +29,16 @@ pub struct Memory {
     pub stale: Option<Object>,
     /// The value of the retry annotation that has been acted on.
     pub retry: Option<Name>,
+    pub rewrite: Option<Box<Rewrite>>,
+    /// Off once the API server has dropped this claim's allocated size or resize state.
+    pub recovery: Recovery,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Plan {
     pub steps: PerKind<Step>,
+    /// Whether each step is a call, or only worth taking if a call can follow.
+    pub leads_to_call: PerKind<bool>,
     pub events: Vec<Event>,
 }
 
@@ -40,7 +48,7 @@ impl Plan {
         Kind::BOTH.iter().all(|&kind| self.steps[kind] == Step::Rest)
     }
 
-    /// The kind whose effect goes first, among those that `can_act`. Requests go before calls, so
+    /// The kind whose step goes first, among those that `can_act`. Requests go before calls, so
     /// that the two calls of one edit leave together and a driver can merge them.
     pub fn first(&self, can_act: impl Fn(Kind) -> bool) -> Option<Kind> {
         let kinds = || Kind::BOTH.into_iter().filter(|&kind| can_act(kind));
@@ -68,6 +76,8 @@ impl Memory {
             (Some(error), Some(_)) if error.reason == Reason::Failed(Code::Unimplemented) => {
                 operation.delay = Some(Delay::NewDriver);
             }
+            // The first plan takes up the stored cooldown.
+            (Some(_), Some(_)) if claim.next_try.modify.is_some() => operation.goal = None,
             (Some(error), Some(_)) if !error.reason.is_block() => {
                 operation.delay = Some(Delay::Backoff(due));
             }
@@ -83,26 +93,47 @@ impl Memory {
 
     /// Not to be called while a [`Request`] is under way. Planning again changes nothing.
     pub fn plan(&mut self, at: &Situation) -> Plan {
+        let (claim, config) = self.as_written(at);
+        let at = &Situation { claim: &claim, config: &config, ..*at };
         if at.claim.retry.is_some() && at.claim.retry != self.retry {
             self.retry = at.claim.retry.clone();
             for kind in Kind::BOTH {
                 self.operations[kind].retry_now = true;
-                self.operations[kind].api_backoff = None;
+                self.operations[kind].api = ApiRetry::default();
             }
         }
-        let mut events = Vec::new();
-        let steps = PerKind::from_fn(|kind| self.step(kind, at, &mut events));
-        Plan { steps, events }
+        let (mut events, mut leads_to_call) = (Vec::new(), PerKind::default());
+        let steps = PerKind::from_fn(|kind| {
+            let operation = &mut self.operations[kind];
+            let cx =
+                &mut Context { kind, at: *at, operation, fenced: self.fenced, events: &mut events };
+            let wanted = match kind {
+                Kind::Modify => modify::next(cx),
+                Kind::Expand => expand::next(cx),
+            };
+            let prepares_call = wanted.prepares_call();
+            let step = self.allowed(kind, wanted, at);
+            leads_to_call[kind] = prepares_call && !matches!(step, Step::Wait(_));
+            step
+        });
+        Plan { steps, leads_to_call, events }
     }
 
-    fn step(&mut self, kind: Kind, at: &Situation, events: &mut Vec<Event>) -> Step {
+    /// The claim and the flags as they would be if the API server had stored what we sent.
+    fn as_written<'a>(&self, at: &Situation<'a>) -> (Cow<'a, Claim>, Cow<'a, Config>) {
+        let undone = self.rewrite.as_ref().map(|rewrite| rewrite.undo(at.claim));
+        let claim = undone.map_or(Cow::Borrowed(at.claim), Cow::Owned);
+        if self.recovery == Recovery::On {
+            return (claim, Cow::Borrowed(at.config));
+        }
+        let claim = Claim { allocated: None, resize: Resize::None, ..claim.into_owned() };
+        (Cow::Owned(claim), Cow::Owned(Config { recovery: Recovery::Off, ..at.config.clone() }))
+    }
+
+    /// The step that a state machine wants, or what must come before it.
+    fn allowed(&mut self, kind: Kind, wanted: Step, at: &Situation) -> Step {
         let operation = &mut self.operations[kind];
-        let cx = &mut Context { kind, at: *at, operation, fenced: self.fenced, events };
-        let wanted = match kind {
-            Kind::Modify => modify::next(cx),
-            Kind::Expand => expand::next(cx),
-        };
-        let api_backoff = operation.api_backoff.filter(|&until| until > at.now.steady);
+        let api_backoff = operation.api.until.filter(|&until| until > at.now.steady);
         let step = match (wanted, api_backoff, self.stale) {
             (idle @ (Step::Rest | Step::Wait(_)), ..) => idle,
             _ if at.readiness == Readiness::Stopping && !operation.phase.has_unstored_answer() => {
@@ -121,6 +152,29 @@ impl Memory {
         step
     }
 
+    /// Holds what a successful write has stored against what was sent.
+    pub fn check_stored(
+        &mut self,
+        kind: Kind,
+        sent: &Claim,
+        stored: &Claim,
+    ) -> Result<(), RequestError> {
+        self.rewrite = Rewrite::of(sent, stored).map(Box::new);
+        if kind == Kind::Expand && drops_recovery(sent, stored) {
+            self.recovery = Recovery::Off;
+        }
+        let why = match lost_claim_field(kind, self.recovery, sent, stored) {
+            Some(field) => {
+                self.rewrite = None;
+                format!("it did not store our change to status.{field}")
+            }
+            None if self.fenced || stored.version != sent.version => return Ok(()),
+            None if self.operations[kind].api.failures >= FENCE_TRIES => return Ok(()),
+            None => "it dropped our change to the claim's status".into(),
+        };
+        Err(RequestError::Refused(why.into()))
+    }
+
     /// A successful write or read must be in the cache before the next plan.
     pub fn request_ended(
         &mut self,
@@ -133,108 +187,72 @@ impl Memory {
         match (request, result) {
             (Request::ReadSecret(key), Ok(())) => operation.secret = Some(key),
             (Request::ReadSecret(key), Err(error)) => {
-                let why = match &error {
-                    RequestError::Refused(why) | RequestError::Unknown(why) => why,
-                    RequestError::Conflict => "conflict",
-                };
-                let cause = Cause::new(
-                    Reason::SecretUnavailable,
-                    format!("cannot use secret {key}: {why}"),
-                );
-                operation.delay = Some(Delay::Secret(back_off(&mut operation.failures, at), cause));
+                let message = format!("cannot use secret {key}: {}", error.message());
+                let delay = at.config.backoff.after_failure(&mut operation.failures, &at.claim.uid);
+                let cause = Cause::new(Reason::SecretUnavailable, message);
+                operation.delay = Some(Delay::Secret(at.now.steady + delay, cause));
             }
             (Request::Read(_), Ok(())) => self.stale = None,
-            (Request::WriteClaim { purpose, event, .. }, Ok(())) => {
+            (Request::WriteClaim { purpose: Purpose::Answer, event, .. }, Ok(())) => {
+                (operation.phase, operation.api) = (Phase::Idle, ApiRetry::default());
                 self.fenced = true;
-                operation.api_failures = 0;
-                if purpose == Purpose::Answer {
-                    operation.phase = Phase::Idle;
-                }
                 return event;
             }
+            (Request::WriteClaim { event, .. }, Ok(())) => {
+                self.fenced = true;
+                return written(kind, operation, Object::Claim, at).or(event);
+            }
             (Request::WriteVolume(change), Ok(())) => {
-                operation.api_failures = 0;
                 if let Phase::Succeeded(goal, reply) = &operation.phase
                     && change != VolumeChange::DropPreResizeCapacity
                 {
                     operation.phase = Phase::VolumeWritten(goal.clone(), *reply);
                 }
+                return written(kind, operation, Object::Volume, at);
             }
-            (Request::WriteClaim { .. }, Err(RequestError::Conflict)) => {
-                self.stale = Some(Object::Claim)
-            }
-            (Request::WriteVolume(_), Err(RequestError::Conflict)) => {
-                self.stale = Some(Object::Volume)
-            }
-            (request, Err(error)) => {
-                operation.api_backoff = Some(back_off(&mut operation.api_failures, at));
-                match error {
-                    RequestError::Refused(why) => {
-                        return Some(Event::failed(kind, format!("The API server refused: {why}")));
-                    }
-                    RequestError::Unknown(_) | RequestError::Conflict => {
-                        self.fenced &= !matches!(request, Request::WriteClaim { .. });
-                    }
-                }
-            }
+            (request, Err(error)) => return self.request_failed(kind, &request, &error, at),
         }
         None
     }
 
-    pub fn call_started(&mut self, call: &Call, at: &Situation) -> Event {
-        let goal = call.goal();
-        let event = Event::started(&goal, &at.claim.volume);
-        let operation = &mut self.operations[goal.kind()];
-        (operation.stopped, operation.delay, operation.slow, operation.secret) =
-            (None, None, None, None);
-        operation.announced = None;
-        operation.phase = Phase::InFlight(goal);
-        event
-    }
-
-    pub fn call_ended(
+    fn request_failed(
         &mut self,
         kind: Kind,
-        result: Result<Reply, Failure>,
+        request: &Request,
+        error: &RequestError,
         at: &Situation,
     ) -> Option<Event> {
-        let operation = &mut self.operations[kind];
-        let Phase::InFlight(goal) = operation.phase.clone() else { return None };
-        operation.in_use = None;
-        let cause = match result {
-            Ok(reply) => replied(operation, &goal, reply, at)?,
-            Err(failure) => failed(operation, &goal, &failure, at),
+        let api = &mut self.operations[kind].api;
+        let (verb, object) = match request {
+            Request::WriteVolume(_) => ("write", Object::Volume),
+            Request::Read(object) => ("read", *object),
+            Request::WriteClaim { .. } | Request::ReadSecret(_) => ("write", Object::Claim),
         };
-        self.retry_together();
-        let Cause { reason, message } = cause;
-        Some(Event::failed(kind, format!("Could not apply {goal}: {reason}: {message}")))
-    }
-
-    /// Two calls that left together and keep failing together are retried together, so that a
-    /// driver can still merge them.
-    fn retry_together(&mut self) {
-        let PerKind { modify, expand } = &mut self.operations;
-        if let (Some(Delay::Backoff(one)), Some(Delay::Backoff(other))) =
-            (&mut modify.delay, &mut expand.delay)
-            && modify.failures == expand.failures
-        {
-            *one = (*one).max(*other);
-            *other = *one;
-        }
-    }
-
-    /// A restarted driver may answer differently, so calls that wait for it are due.
-    pub fn driver_reconnected(&mut self) {
-        for kind in Kind::BOTH {
-            self.operations[kind]
-                .delay
-                .take_if(|delay| matches!(delay, Delay::Backoff(_) | Delay::NewDriver));
-        }
+        let message = match error {
+            RequestError::Conflict(why) => {
+                self.stale = Some(object);
+                let next = api.conflicted(at);
+                if next == Next::AtOnce {
+                    return None;
+                }
+                format!("Another writer keeps changing the {object} before us: {why}")
+            }
+            RequestError::Refused(why) => {
+                api.failed(at);
+                format!("The API server refused: {why}")
+            }
+            RequestError::Unknown(why) => {
+                api.failed(at);
+                self.fenced &= !matches!(request, Request::WriteClaim { .. });
+                format!("Could not {verb} the {object}, and will try again: {why}")
+            }
+        };
+        Some(Event::failed(kind, message))
     }
 
     pub fn api_server_is_back(&mut self) {
         for kind in Kind::BOTH {
-            self.operations[kind].api_backoff = None;
+            self.operations[kind].api.until = None;
         }
     }
 
@@ -244,60 +262,9 @@ impl Memory {
     }
 }
 
-/// Returns what was wrong with the reply, if anything.
-fn replied(operation: &mut Operation, goal: &Goal, reply: Reply, at: &Situation) -> Option<Cause> {
-    operation.phase = Phase::Succeeded(goal.clone(), reply);
-    let shortfall = match goal {
-        Goal::Size(size) => expand::shortfall(at.claim, *size, reply),
-        Goal::Class(_) | Goal::Rollback(_) => None,
-    };
-    let cause = match shortfall {
-        None => {
-            operation.failures = 0;
-            return None;
-        }
-        Some(Shortfall::Tolerated(cause)) => cause,
-        Some(Shortfall::Fault(cause)) => {
-            operation.phase = Phase::Failed(goal.clone(), FailureKind::Stopped, cause.clone());
-            cause
-        }
-    };
-    // Either way the rest is still to be asked for, but not in a tight loop.
-    operation.stopped = Some(goal.clone());
-    operation.delay = Some(Delay::Backoff(back_off(&mut operation.failures, at)));
-    Some(cause)
-}
-
-fn failed(operation: &mut Operation, goal: &Goal, failure: &Failure, at: &Situation) -> Cause {
-    let verdict = failure.kind(goal.kind());
-    let said = |code| failure.origin == Origin::Driver && failure.code == code;
-    if verdict == FailureKind::Stopped {
-        operation.stopped = Some(goal.clone());
-    }
-    if verdict == FailureKind::Infeasible {
-        operation.slow = Some(at.now.steady + at.config.backoff.max);
-    } else if said(Code::Unimplemented) {
-        operation.delay = Some(Delay::NewDriver);
-    } else {
-        operation.delay = Some(Delay::Backoff(back_off(&mut operation.failures, at)));
-    }
-    if said(Code::FailedPrecondition)
-        && goal.kind() == Kind::Expand
-        && at.config.handle_in_use_error
-    {
-        operation.in_use = Some(InUse::Reported);
-    }
-    let cause = Cause::new(Reason::Failed(failure.code), &failure.message);
-    operation.phase = Phase::Failed(goal.clone(), verdict, cause.clone());
-    cause
-}
-
-/// Counts a failure and says when to try again. The jitter comes from the claim's UID, so claims
-/// that failed at one moment drift apart.
-fn back_off(failures: &mut u32, at: &Situation) -> Time {
-    let mut seed = DefaultHasher::new();
-    (&at.claim.uid, *failures).hash(&mut seed);
-    let delay = at.config.backoff.delay(*failures, seed.finish());
-    *failures = failures.saturating_add(1);
-    at.now.steady + delay
+fn written(kind: Kind, operation: &mut Operation, object: Object, at: &Situation) -> Option<Event> {
+    let is_looping = operation.api.written(at) == Next::AfterBackoff;
+    is_looping.then(|| {
+        Event::failed(kind, format!("Another writer keeps undoing our changes to the {object}"))
+    })
 }

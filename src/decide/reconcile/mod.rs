@@ -4,10 +4,17 @@
 //! of the two state machines, [`modify`] and [`expand`]. The engine starts one step, reports how it
 //! ended, and asks again. So the process may die between any two steps.
 
+pub mod api_retry;
+mod calls;
 mod context;
+pub mod diagnosis;
 pub mod effect;
+pub mod error_rules;
+pub mod event;
 pub mod expand;
+mod goal;
 pub mod memory;
 pub mod modify;
 pub mod operation;
+pub mod rewrite;
 pub mod situation;

@@ -4,7 +4,8 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::context::{Context, Obstacle};
-use super::effect::{Call, Event, EventReason, Goal, Purpose, Request, Step, VolumeChange, Wait};
+use super::effect::{Call, Goal, Purpose, Request, Step, VolumeChange, Wait};
+use super::event::{Event, EventReason};
 use super::operation::{Phase, Pin};
 use super::situation::{Quota, Situation};
 use crate::decide::call::{FailureKind, Kind};
@@ -15,7 +16,8 @@ use crate::decide::objects::volume::{Class, Classes, Source};
 use crate::decide::time::Stamp;
 
 pub(super) fn next(cx: &mut Context) -> Step {
-    if let Some(step) = store_answer(cx) {
+    let storing = store_answer(cx);
+    if let Some(step) = storing {
         return step;
     }
     let claim = cx.at.claim;
@@ -23,15 +25,23 @@ pub(super) fn next(cx: &mut Context) -> Step {
         return wait(cx, Wait::Answer);
     }
     if !cx.at.is_ours(Kind::Modify) {
-        return Step::Rest;
+        return cx.not_ours();
+    }
+    if claim.modification == Modification::Settled {
+        cx.operation.forget_calls();
     }
     let pin = cx.operation.pin(in_progress(claim).as_ref());
     let Some(goal) = goal(claim, pin, cx.at.config.quota) else { return come_to_rest(cx) };
-    cx.operation.aim_at(&goal, claim.spec.clone().map(Goal::Class), pin, cx.at.now.steady);
+    let is_recorded = last_tried(claim).as_ref() == Some(&goal);
+    cx.aim_at(&goal, claim.spec.clone().map(Goal::Class), pin, is_recorded);
+    // What a driver allows can depend on the volume's size.
+    if let Some(class) = goal.class().and_then(|name| cx.at.classes?.get(name)) {
+        cx.depends_on((class, cx.at.volume.capacity));
+    }
 
-    let was_refused = matches!(claim.modification, Modification::Infeasible(_))
-        && last_tried(claim).as_ref() == Some(&goal);
-    if was_refused && let Some(rest_of_interval) = cx.slow_wait(ModifyVolumeError) {
+    let was_refused = matches!(claim.modification, Modification::Infeasible(_)) && is_recorded;
+    let rest_of_interval = was_refused.then(|| cx.slow_wait(&[ModifyVolumeError])).flatten();
+    if let Some(rest_of_interval) = rest_of_interval {
         return wait(cx, rest_of_interval);
     }
     let Some(classes) = cx.at.classes else { return Step::Wait(Wait::Classes) };
@@ -105,6 +115,7 @@ fn come_to_rest(cx: &Context) -> Step {
         Modification::Pending(Some(target)) | Modification::Infeasible(target) => {
             let mut after = claim.clone();
             after.conditions.remove(&[ModifyingVolume]);
+            after.next_try.modify = None;
             let message =
                 format!("The request for class {target} was withdrawn; quota still counts it");
             let event = Event::new(EventReason::VolumeModifyCanceled, message);
@@ -148,6 +159,7 @@ fn blocked(cx: &Context, goal: &Goal, cause: &Cause, until: Wait) -> Step {
     } else {
         after.modification = Modification::Pending(claim.modification.target().cloned());
         after.conditions.remove(&[ModifyingVolume]);
+        after.next_try.modify = None;
     }
     cx.report(after, ModifyVolumeError, goal, cause).unwrap_or(Step::Wait(until))
 }
@@ -161,6 +173,7 @@ fn wait(cx: &Context, until: Wait) -> Step {
 
 fn with_intent(claim: &Claim, goal: &Goal, now: Stamp) -> Claim {
     let mut after = claim.clone();
+    after.next_try.modify = None;
     let target = match goal {
         Goal::Class(class) => Some(class),
         Goal::Rollback(_) | Goal::Size(_) => claim.modification.target(),
@@ -189,8 +202,8 @@ fn store_answer(cx: &mut Context) -> Option<Step> {
             let after = Claim { current: goal.class().cloned(), ..settled(claim) };
             cx.store(after, Some(Event::succeeded(&goal, &claim.volume)))
         }
-        Phase::Failed(goal, verdict, cause) if is_open(&goal) => {
-            cx.store(with_failure(claim, &goal, verdict, cause, now), None)
+        Phase::Failed(goal, failure, cause) if is_open(&goal) => {
+            cx.store(with_failure(cx.with_next_try(), &goal, failure, &cause, now), None)
         }
         // Our write was stored although its reply was lost.
         Phase::VolumeWritten(goal, _) if claim.current.as_ref() == goal.class() => {
@@ -204,20 +217,20 @@ fn store_answer(cx: &mut Context) -> Option<Step> {
 }
 
 fn with_failure(
-    claim: &Claim,
+    mut after: Claim,
     goal: &Goal,
-    verdict: FailureKind,
-    cause: Cause,
+    failure: FailureKind,
+    cause: &Cause,
     now: Stamp,
 ) -> Claim {
-    let mut after = claim.clone();
-    after.conditions.set(ModifyVolumeError, cause.reason, &cause.message, now);
-    let progress = match verdict {
+    after.conditions.set_error(ModifyVolumeError, cause, now);
+    let progress = match failure {
         FailureKind::MaybeRunning => Reason::AwaitingOutcome,
         FailureKind::Stopped | FailureKind::Infeasible => Reason::AwaitingRetry,
     };
-    if let (FailureKind::Infeasible, Some(target)) = (verdict, claim.modification.target()) {
+    if let (FailureKind::Infeasible, Some(target)) = (failure, after.modification.target()) {
         after.modification = Modification::Infeasible(target.clone());
+        after.conditions.set(ModifyVolumeError, cause.reason.clone(), &cause.message, now);
         // The slow interval runs from this time, also for the next leader.
         after.conditions.set_probed(ModifyVolumeError, now);
     }
@@ -228,6 +241,7 @@ fn with_failure(
 fn settled(claim: &Claim) -> Claim {
     let mut after = Claim { modification: Modification::Settled, ..claim.clone() };
     after.conditions.remove(&[ModifyingVolume, ModifyVolumeError]);
+    after.next_try.modify = None;
     after
 }
 
@@ -257,6 +271,9 @@ fn show_progress(claim: &mut Claim, goal: &Goal, progress: Reason, now: Stamp) {
         None => {
             message.push_str("; the request was withdrawn, but the driver must answer it first")
         }
+    }
+    if let Some(next_try) = claim.next_try.modify {
+        _ = write!(message, ". The next try is at {next_try}");
     }
     claim.conditions.set(ModifyingVolume, reason, &message, now);
 }

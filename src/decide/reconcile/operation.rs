@@ -2,11 +2,12 @@
 //!
 //! Losing any of it may cost a repeated call, never a wrong one.
 
+use super::api_retry::ApiRetry;
 use super::effect::{Goal, Reply};
-use crate::decide::call::FailureKind;
+use crate::decide::call::{Code, FailureKind};
 use crate::decide::objects::claim::Key;
 use crate::decide::objects::condition::Cause;
-use crate::decide::time::Time;
+use crate::decide::time::{Stamp, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Operation {
@@ -15,12 +16,21 @@ pub struct Operation {
     pub stopped: Option<Goal>,
     /// The spec as last seen, to notice a change.
     pub asked: Option<Goal>,
-    /// What `delay`, `slow` and `failures` are about.
+    /// What the waits and the counts below are about.
     pub goal: Option<Goal>,
+    /// Whether a call has been sent, so that the claim must record one.
+    pub has_called: bool,
     pub delay: Option<Delay>,
     /// When an infeasible goal is next tried.
     pub slow: Option<Time>,
+    /// The doublings of the backoff.
     pub failures: u32,
+    /// The failures that were put down to a throttle, and so did not double it.
+    pub throttles: u32,
+    /// Set once the next call is a retry, which queues with those that failed alike.
+    pub last_error: Option<Code>,
+    /// A digest of what, besides the goal, the driver's answer may depend on.
+    pub circumstances: Option<u64>,
     /// Set while the driver's last word was that the volume is in use.
     pub in_use: Option<InUse>,
     /// The secret whose values are held for the next call.
@@ -29,9 +39,7 @@ pub struct Operation {
     pub retry_now: bool,
     /// A block that was announced although no condition can record it.
     pub announced: Option<Cause>,
-    /// The wait after requests that the API server did not take.
-    pub api_backoff: Option<Time>,
-    pub api_failures: u32,
+    pub api: ApiRetry,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -60,6 +68,8 @@ impl Phase {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Delay {
     Backoff(Time),
+    /// The backend is known to refuse until then. A long wait is stored on the claim, as the stamp.
+    Cooldown(Time, Option<Stamp>),
     /// The secret could not be read.
     Secret(Time, Cause),
     /// The driver said UNIMPLEMENTED, which CSI forbids retrying.
@@ -87,27 +97,16 @@ impl Operation {
         if open.is_none() || open == self.stopped.as_ref() { Pin::Free } else { Pin::Pinned }
     }
 
-    /// Notes what is asked for and aimed at now, and ends the waits that no longer apply.
-    pub fn aim_at(&mut self, goal: &Goal, asked: Option<Goal>, pin: Pin, now: Time) {
-        let new_goal = self.goal.as_ref() != Some(goal);
-        if new_goal {
-            self.goal = Some(goal.clone());
-            self.slow = None;
-        }
-        if new_goal || (self.asked != asked && pin == Pin::Free) {
-            self.delay = None;
-            self.failures = 0;
-        }
-        self.asked = asked;
-        if std::mem::take(&mut self.retry_now) {
-            self.delay = None;
-            self.slow = Some(now);
-            self.in_use = None;
-        }
+    /// The next call counts as a first try, and goes at once.
+    pub fn reset_backoff(&mut self) {
+        (self.delay, self.last_error) = (None, None);
+        (self.failures, self.throttles) = (0, 0);
     }
 
-    /// Whether the next call repeats one that failed. Those queue behind first tries.
-    pub fn is_retry(&self) -> bool {
-        self.failures > 0 || self.slow.is_some()
+    /// For a claim that records no call: its change has ended, or an admin has reset it.
+    pub fn forget_calls(&mut self) {
+        if self.has_called {
+            *self = Self { api: self.api, ..Self::default() };
+        }
     }
 }

@@ -5,7 +5,7 @@ use crate::decide::backoff::Backoff;
 use crate::decide::call::{Kind, PerKind};
 use crate::decide::objects::access_mode::SingleNodeModes;
 use crate::decide::objects::claim::{Claim, Key};
-use crate::decide::objects::volume::{Classes, Source, Volume};
+use crate::decide::objects::volume::{Classes, Owner, Source, Volume};
 use crate::decide::time::Now;
 
 #[derive(Clone, Copy, Debug)]
@@ -40,17 +40,47 @@ impl<'a> Situation<'a> {
 
     /// Whether this kind of change to this claim is our job.
     pub fn is_ours(&self, kind: Kind) -> bool {
-        match kind {
+        let is_offered = match kind {
             Kind::Modify => self.config.capabilities.modify,
-            Kind::Expand => {
-                let handed_over = self.volume.access.source == Source::Csi
-                    || self.claim.resizer.as_ref() == Some(&self.config.driver);
-                self.config.capabilities.expand.is_some()
-                    && self.volume.claim_uid.is_some()
-                    && handed_over
-            }
-        }
+            Kind::Expand => self.config.capabilities.expand.is_some(),
+        };
+        is_offered && self.is_drivers(kind) && self.volume.access.owner == Owner::ThisSidecar
     }
+
+    /// Why nobody will make this kind of change, although the claim asks our driver for it.
+    pub fn unserved(&self, kind: Kind) -> Option<Unserved> {
+        let is_asked = match kind {
+            Kind::Modify => self.claim.wants_another_class(),
+            Kind::Expand => self.claim.wants_more_space(),
+        };
+        if !is_asked || !self.config.enabled[kind] || !self.is_drivers(kind) || self.is_ours(kind) {
+            return None;
+        }
+        Some(match self.volume.access.owner {
+            Owner::ThisSidecar => Unserved::NoCapability,
+            Owner::Nobody => Unserved::NoNode,
+        })
+    }
+
+    fn is_drivers(&self, kind: Kind) -> bool {
+        let handed_over = self.volume.access.source == Source::Csi
+            || self.claim.resizer.as_ref() == Some(&self.config.driver);
+        kind == Kind::Modify || (self.volume.claim_uid.is_some() && handed_over)
+    }
+
+    /// A kubelet finishes a claim that has an allocated size only by its resize state, so such a
+    /// claim keeps both, whatever the gate says.
+    pub fn recovery(&self) -> Recovery {
+        if self.claim.allocated.is_some() { Recovery::On } else { self.config.recovery }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unserved {
+    /// The driver does not offer this kind of change.
+    NoCapability,
+    /// See [`Owner::Nobody`].
+    NoNode,
 }
 
 /// Whether a live pod uses the claim.
@@ -76,7 +106,10 @@ pub enum Readiness {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Config {
     pub driver: Name,
+    /// What the driver offers and the flags allow.
     pub capabilities: Capabilities,
+    /// The kinds of change that the flags allow. Another sidecar may see to the rest.
+    pub enabled: PerKind<bool>,
     pub backoff: Backoff,
     pub quota: Quota,
     pub recovery: Recovery,

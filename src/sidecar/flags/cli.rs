@@ -22,7 +22,7 @@ const OBSERVING: &str = "Logs, health and metrics";
 #[command(mut_args = as_go_switch, args = without_effect())]
 pub struct Cli {
     /// The driver's socket, as a path or a unix:// URL
-    #[arg(long, default_value = "/run/csi/socket")]
+    #[arg(long, default_value = values::CSI_ADDRESS, value_parser = values::csi_address)]
     pub csi_address: Address,
     /// A kubeconfig, for running outside a cluster
     #[arg(long)]
@@ -66,6 +66,12 @@ pub struct Cli {
     /// Expand volumes; turn it off to run beside an external-resizer that does
     #[arg(long, default_value = "true")]
     pub expand: bool,
+    /// A YAML file that says which of the driver's errors mean a throttle, a cooldown or no quota
+    #[arg(long, value_name = "FILE")]
+    pub error_rules: Option<String>,
+    /// Change only the volumes of the node that NODE_NAME names, for a driver in a DaemonSet
+    #[arg(long)]
+    pub node_deployment: bool,
     /// Name=false,... for VolumeAttributesClass, RecoverVolumeExpansionFailure, AnnotateFsResize
     /// and ReleaseLeaderElectionOnExit, which are all on
     #[arg(long, value_parser = values::gates)]
@@ -100,7 +106,7 @@ pub struct Cli {
     #[arg(long, help_heading = OBSERVING)]
     pub metrics_address: Option<String>,
     /// The path of the metrics
-    #[arg(long, help_heading = OBSERVING, default_value = "/metrics", value_parser = values::url_path)]
+    #[arg(long, help_heading = OBSERVING, default_value = values::METRICS_PATH, value_parser = values::metrics_path)]
     pub metrics_path: String,
     /// Verbosity; from 4 on, each step is logged
     #[arg(long, help_heading = OBSERVING, default_value_t = 0)]

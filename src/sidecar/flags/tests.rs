@@ -1,4 +1,12 @@
-use super::*;
+use super::cli::Cli;
+use super::settings::*;
+use crate::cluster::limiter::Rate;
+use crate::decide::backoff::Backoff;
+use crate::decide::call::PerKind;
+use crate::decide::reconcile::situation::{Config, Quota, Recovery};
+use clap::CommandFactory;
+use std::ffi::OsString;
+use std::time::Duration;
 
 fn parse(line: &str) -> Result<Settings, clap::Error> {
     Settings::parse(line.split_whitespace().map(OsString::from).collect())
@@ -19,8 +27,13 @@ fn defaults() {
         (10 * SECOND, 10, Some(600 * SECOND))
     );
     assert_eq!((plain.api_rate, plain.election, plain.endpoint), (None, None, None));
-    assert_eq!(plain.enabled, PerKind { modify: true, expand: true });
-    let on = Config { annotate_fs_resize: true, handle_in_use_error: true, ..Config::default() };
+    let enabled = PerKind { modify: true, expand: true };
+    let on = Config {
+        enabled,
+        annotate_fs_resize: true,
+        handle_in_use_error: true,
+        ..Config::default()
+    };
     assert_eq!(plain.config, on);
     assert_eq!(plain.config.backoff, Backoff { start: SECOND, max: 300 * SECOND });
 
@@ -69,8 +82,10 @@ fn a_switch_takes_a_value_only_after_an_equals_sign() {
 #[test]
 fn empty_values_mean_the_default() {
     let line = "-kubeconfig= -master= -http-endpoint= -metrics-address= -feature-gates= \
+                -csi-address= -metrics-path= -error-rules= \
                 -leader-election-namespace= -leader-election-labels= -leader-election";
     assert_eq!(settings(line), settings("-leader-election"));
+    assert_eq!(settings("-http-endpoint=:1 -metrics-path="), settings("-http-endpoint=:1"));
 }
 
 #[test]
@@ -86,7 +101,7 @@ fn gates_add_up_over_repeats_and_unknown_ones_are_set_aside() {
                 -feature-gates RecoverVolumeExpansionFailure=False,VolumeAttributesClass=true,ReleaseLeaderElectionOnExit=0";
     let gated = settings(line);
     assert_eq!((gated.config.annotate_fs_resize, gated.config.recovery), (false, Recovery::Off));
-    assert!(gated.enabled.modify && !gated.election.unwrap().release_on_exit);
+    assert!(gated.config.enabled.modify && !gated.election.unwrap().release_on_exit);
     assert_eq!(gated.unknown_gates, ["Future"]);
 }
 
@@ -157,6 +172,8 @@ fn a_senseless_command_line_is_refused_by_name() {
         ("-http-endpoint=:99999", "http-endpoint"),
         ("-metrics-path=metrics", "metrics-path"),
         ("-feature-gates=AnnotateFsResize", "feature-gates"),
+        ("-error-rules=/no/such/file", "error-rules /no/such/file: cannot read"),
+        ("-error-rules=/dev/zero", "larger than 256 KiB"),
         ("-logging-format=xml", "logging-format"),
         ("-csi-address=tcp://localhost:1", "csi-address"),
         ("-expand=false -feature-gates=VolumeAttributesClass=false", "nothing to do"),

@@ -4,6 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use crate::csi::Address;
+
+pub const CSI_ADDRESS: &str = "/run/csi/socket";
+pub const METRICS_PATH: &str = "/metrics";
+
 pub type Gates = Vec<(String, bool)>;
 
 pub fn boolean(text: &str) -> Result<bool, String> {
@@ -19,8 +24,17 @@ pub fn rate(text: &str) -> Result<f64, String> {
     rate.ok_or_else(|| "expected a number of requests a second".into())
 }
 
-pub fn url_path(text: &str) -> Result<String, String> {
-    if text.starts_with('/') { Ok(text.into()) } else { Err("a path must start with /".into()) }
+/// Charts often pass a flag with an empty value, and mean its default.
+pub fn csi_address(text: &str) -> Result<Address, String> {
+    if text.is_empty() { CSI_ADDRESS } else { text }.parse()
+}
+
+pub fn metrics_path(text: &str) -> Result<String, String> {
+    match text {
+        "" => Ok(METRICS_PATH.into()),
+        path if path.starts_with('/') => Ok(path.into()),
+        _ => Err("a path must start with /".into()),
+    }
 }
 
 pub fn gates(text: &str) -> Result<Gates, String> {

@@ -10,6 +10,8 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use rustix::param::{clock_ticks_per_second, page_size};
 use rustix::process::{Resource, getrlimit};
 
+use crate::sidecar::logging;
+
 #[derive(Debug)]
 pub struct Process {
     started: Timestamp,
@@ -38,6 +40,10 @@ impl Collector for Process {
                 cpu.metric_type(),
             )?)?;
         }
+        let dropped = ConstCounter::new(logging::dropped_lines());
+        let help = "Log lines lost because standard error took them too slowly";
+        let name = "csi_modifier_log_lines_dropped";
+        dropped.encode(encoder.encode_descriptor(name, help, None, dropped.metric_type())?)?;
         let open = std::fs::read_dir("/proc/self/fd").ok().map(|all| all.count() as f64);
         let limit = getrlimit(Resource::Nofile).current.map(|limit| limit as f64);
         let gauges = [

@@ -43,7 +43,7 @@ fn every_mix_of_access_modes_has_its_capability_or_is_an_error_on_the_claim() {
 #[test]
 fn expansion_needs_the_capability_and_the_claims_uid_on_the_volume() {
     assert_eq!(
-        Scenario::new(None).with(|rules| rules.capabilities.expand = None).ask_gi(2).effects(),
+        Scenario::new(None).with(|config| config.capabilities.expand = None).ask_gi(2).effects(),
         ""
     );
     let mut s = Scenario::new(None);
@@ -72,11 +72,11 @@ fn handling_in_use() -> Scenario {
 #[test]
 fn a_volume_in_use_gets_no_call_until_the_last_pod_goes() {
     let mut s = handling_in_use();
-    assert!(s.ask_gi(2).fail(FailedPrecondition).harness.memory.needs_pods());
+    assert!(s.ask_gi(2).fail(FailedPrecondition).needs_pods());
     assert_eq!(s.later().sent(), "2Gi", "the pods are not listed yet");
     assert_eq!(s.set(|setting| setting.usage = Usage::InUse).later().ask_gi(3).sent(), "2Gi");
     assert_eq!(s.set(|setting| setting.usage = Usage::Free).sent(), "2Gi 3Gi");
-    assert!(!s.succeed().harness.memory.needs_pods());
+    assert!(!s.succeed().needs_pods());
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn nothing_but_the_drivers_in_use_answer_to_an_expansion_asks_for_pods() {
         handling_in_use().ask("a").fail(FailedPrecondition),
         Scenario::new(None).ask_gi(2).fail(FailedPrecondition),
     ] {
-        assert!(!s.harness.memory.needs_pods());
+        assert!(!s.needs_pods());
         assert_eq!(s.later().calls.len(), 2);
     }
 }

@@ -31,7 +31,7 @@ fn calls_that_failed_together_are_retried_together() {
     let mut s = Scenario::new(None);
     ask_both(&mut s);
     for first in [Kind::Modify, Kind::Expand, Kind::Expand, Kind::Modify] {
-        fail(&mut s, first, Unavailable).set(|setting| setting.now.steady.0 += 700);
+        fail(&mut s, first, Unavailable).harness.now.steady.0 += 700;
         fail(&mut s, first.other(), Internal);
         assert_eq!(s.due_in(Kind::Modify), s.due_in(Kind::Expand));
         assert_eq!(s.mark().later().effects(), "call call");

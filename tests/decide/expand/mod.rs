@@ -2,5 +2,6 @@
 
 mod access;
 mod joint;
+mod node;
 mod sizes;
 mod steps;

@@ -9,9 +9,7 @@ use crate::decide::objects::claim::Resize::{
 use crate::decide::objects::condition::ConditionType::FileSystemResizePending;
 use crate::decide::objects::condition::Reason;
 use crate::decide::objects::quantity::Bytes;
-use crate::decide::reconcile::effect::Reply;
 use crate::decide::reconcile::situation::Expander;
-use crate::harness::kubelet::Kubelet;
 use crate::harness::scenario::Scenario;
 use crate::harness::{START, gi};
 
@@ -40,7 +38,10 @@ fn every_cell_of_the_table() {
         (ControllerResizeInProgress, 7, Some(7), "7Gi"),
         (ControllerResizeInProgress, 5, None, "5Gi"),
         (ControllerResizeInfeasible, 1, Some(7), "5Gi"),
-        (ControllerResizeInfeasible, 5, Some(7), "7Gi"),
+        (ControllerResizeInfeasible, 5, Some(7), "5Gi"),
+        (ControllerResizeInfeasible, 6, Some(7), "6Gi"),
+        (NodeResizePending, 3, Some(3), "5Gi"),
+        (NodeResizeInProgress, 3, Some(3), ""),
         (ControllerResizeInfeasible, 5, None, "5Gi"),
         (NodeResizeInfeasible, 3, Some(3), "3Gi"),
         (NodeResizeInfeasible, 7, Some(7), "7Gi"),
@@ -48,14 +49,8 @@ fn every_cell_of_the_table() {
         (Resize::Unknown, 1, Some(3), ""),
     ];
     let node_cells = [NodeResizePending, NodeResizeInProgress].into_iter().flat_map(|state| {
-        [
-            (3, Some(3), ""),
-            (2, Some(3), "3Gi"),
-            (2, None, "5Gi"),
-            (5, Some(5), ""),
-            (5, Some(7), ""),
-        ]
-        .map(|(volume, allocated, sent)| (state, volume, allocated, sent))
+        [(2, Some(3), "3Gi"), (2, None, "5Gi"), (5, Some(5), ""), (5, Some(7), "")]
+            .map(|(volume, allocated, sent)| (state, volume, allocated, sent))
     });
     for (state, volume, allocated, sent) in cells.into_iter().chain(node_cells) {
         let mut s = found(state, volume, allocated);
@@ -76,8 +71,8 @@ fn a_hand_over_from_before_recovery_is_left_to_the_node() {
 }
 
 #[test]
-fn a_stopped_call_gives_way_to_the_request_only_while_the_volume_is_short() {
-    for (volume, sent) in [(1, "7Gi 5Gi"), (5, "7Gi 7Gi")] {
+fn a_stopped_call_gives_way_to_the_request_or_to_what_the_volume_has() {
+    for (volume, sent) in [(1, "7Gi 5Gi"), (6, "7Gi 6Gi"), (7, "7Gi 7Gi")] {
         let mut s = found(ControllerResizeInProgress, volume, Some(7));
         assert_eq!(s.catch_up().fail(Internal).later().sent(), sent);
     }
@@ -85,7 +80,7 @@ fn a_stopped_call_gives_way_to_the_request_only_while_the_volume_is_short() {
 
 #[test]
 fn an_infeasible_size_waits_the_slow_interval_across_a_restart() {
-    for (volume, allocated, sent) in [(1, 5, "5Gi 5Gi"), (5, 7, "7Gi 7Gi")] {
+    for (volume, allocated, sent) in [(1, 5, "5Gi 5Gi"), (7, 7, "7Gi 7Gi")] {
         let mut s = found(ControllerResizeInProgress, volume, Some(allocated));
         s.catch_up().fail(OutOfRange).pass(100).restart();
         assert!((200_000..=201_000).contains(&s.due_in(Kind::Expand)));
@@ -97,16 +92,11 @@ fn an_infeasible_size_waits_the_slow_interval_across_a_restart() {
 
 #[test]
 fn a_node_only_driver_recovers_by_asking_for_less() {
-    for (volume, allocated) in [(7, 5), (3, 3)] {
-        let mut s = found(NodeResizeInfeasible, volume, Some(volume))
-            .with(|config| config.capabilities.expand = Some(Expander::NodeOnly));
-        s.catch_up();
-        assert_eq!(
-            (s.claim().allocated, s.claim().resize),
-            (Some(gi(allocated)), NodeResizePending)
-        );
-        assert_eq!(s.harness.volume.stored.view.capacity, gi(allocated));
-    }
+    let mut s = found(NodeResizeInfeasible, 7, Some(7))
+        .with(|config| config.capabilities.expand = Some(Expander::NodeOnly));
+    s.catch_up();
+    assert_eq!((s.claim().allocated, s.claim().resize), (Some(gi(5)), NodeResizePending));
+    assert_eq!(s.harness.volume.stored.view.capacity, gi(5));
 }
 
 #[test]
@@ -119,12 +109,11 @@ fn a_repeat_of_an_infeasible_size_pins_it_across_a_restart() {
 }
 
 #[test]
-fn a_kubelet_that_finishes_does_not_lift_a_pin() {
-    for (request, sent) in [(3, "4Gi 4Gi 4Gi 3Gi"), (9, "4Gi 4Gi 4Gi 9Gi")] {
-        let mut s = Scenario::new(None);
-        s.ask_gi(4).reply(Reply::AwaitsNode(gi(2))).later().time_out().ask_gi(request);
-        assert_eq!(s.kubelet(Kubelet::Finishes).later().sent(), "4Gi 4Gi 4Gi");
-        assert_eq!(s.fail(Internal).sent(), sent);
+fn an_allocated_size_that_the_volume_has_not_reached_pins_it_even_with_no_state() {
+    for allocated in [4, 9] {
+        let mut s = found(Resize::None, 2, Some(allocated));
+        assert_eq!(s.catch_up().time_out().later().sent(), format!("{allocated}Gi {allocated}Gi"));
+        assert!(s.fail(Internal).sent().ends_with("Gi 5Gi"));
     }
 }
 

@@ -3,11 +3,12 @@
 use crate::decide::call::Code::{Internal, OutOfRange, Unavailable};
 use crate::decide::call::Kind;
 use crate::decide::objects::claim::Resize;
+use crate::decide::objects::condition::ConditionType;
 use crate::decide::objects::quantity::Bytes;
-use crate::decide::reconcile::effect::EventReason::{
+use crate::decide::reconcile::effect::Reply::{AwaitsNode, Expanded};
+use crate::decide::reconcile::event::EventReason::{
     FileSystemResizeRequired, Resizing, VolumeResizeFailed, VolumeResizeSuccessful,
 };
-use crate::decide::reconcile::effect::Reply::{AwaitsNode, Expanded};
 use crate::decide::reconcile::situation::{Expander, Recovery};
 use crate::harness::kubelet::Kubelet;
 use crate::harness::object::Fate;
@@ -40,14 +41,15 @@ fn a_size_is_allocated_then_sent_then_written_as_the_driver_rounded_it() {
 }
 
 #[test]
-fn the_rest_is_handed_to_the_kubelet_and_a_larger_request_waits_for_it() {
+fn the_rest_is_handed_to_the_kubelet_and_a_larger_request_waits_once_that_has_begun() {
     let mut s = Scenario::new(None);
     s.ask_gi(2).reply(AwaitsNode(gi(2)));
     assert_eq!(record(&s), (gi(2), gi(1), Some(gi(2)), Resize::NodeResizePending));
     assert_eq!(s.conditions(), "Resizing FileSystemResizePending");
     assert_eq!(s.event_reasons(), [Resizing, FileSystemResizeRequired]);
-    assert_eq!(s.harness.volume.stored.pre_resize_capacity, None, "the gate is off");
-    assert_eq!(s.mark().ask_gi(3).restart().kubelet(Kubelet::Starts).effects(), "");
+    assert_eq!(s.harness.volume.stored.view.pre_resize_capacity, None, "the gate is off");
+    assert_eq!(s.kubelet(Kubelet::Starts).mark().ask_gi(3).restart().effects(), "claim");
+    assert!(s.condition(ConditionType::Resizing).message.starts_with("The request for 3Gi waits"));
     assert_eq!(s.kubelet(Kubelet::Finishes).sent(), "2Gi 3Gi");
 }
 
@@ -55,17 +57,17 @@ fn the_rest_is_handed_to_the_kubelet_and_a_larger_request_waits_for_it() {
 fn the_old_capacity_is_on_the_volume_until_the_claim_has_caught_up() {
     let mut s = Scenario::new(None).with(|config| config.annotate_fs_resize = true);
     assert_eq!(s.ask_gi(2).mark().reply(AwaitsNode(gi(2))).effects(), "volume claim");
-    assert_eq!(s.harness.volume.stored.pre_resize_capacity, Some(gi(1)));
-    s.harness.volume.edit(|pv| pv.pre_resize_capacity = Some(Bytes(7)));
-    s.kubelet(Kubelet::Refuses).reply(AwaitsNode(gi(2)));
-    assert_eq!(s.harness.volume.stored.pre_resize_capacity, Some(Bytes(7)), "it was present");
-    assert_eq!(s.kubelet(Kubelet::Finishes).harness.volume.stored.pre_resize_capacity, None);
+    assert_eq!(s.harness.volume.stored.view.pre_resize_capacity, Some(gi(1)));
+    s.harness.volume.edit(|pv| pv.view.pre_resize_capacity = Some(Bytes(7)));
+    s.kubelet(Kubelet::Refuses).later().reply(AwaitsNode(gi(2)));
+    assert_eq!(s.harness.volume.stored.view.pre_resize_capacity, Some(Bytes(7)), "it was present");
+    assert_eq!(s.kubelet(Kubelet::Finishes).harness.volume.stored.view.pre_resize_capacity, None);
 }
 
 #[test]
 fn only_a_new_size_drops_the_old_conditions() {
     let mut s = Scenario::new(None);
-    s.ask_gi(4).reply(AwaitsNode(gi(4))).kubelet(Kubelet::Refuses).fail(Internal).later();
+    s.ask_gi(4).reply(AwaitsNode(gi(4))).kubelet(Kubelet::Refuses).later().fail(Internal).later();
     let all = "Resizing/AwaitingOutcome FileSystemResizePending ControllerResizeError/Internal \
         NodeResizeError";
     assert_eq!((s.conditions(), s.claim().resize), (all.into(), Resize::NodeResizeInfeasible));
@@ -98,7 +100,8 @@ fn a_reply_that_is_too_small_is_reported_and_retried() {
 fn a_small_reply_that_the_node_can_use_is_a_warning_and_the_rest_is_asked_for_later() {
     let mut s = Scenario::new(None);
     s.ask_gi(4).reply(AwaitsNode(gi(2)));
-    assert_eq!(record(&s), (gi(2), gi(1), Some(gi(4)), Resize::NodeResizePending));
+    assert_eq!(record(&s), (gi(2), gi(1), Some(gi(2)), Resize::NodeResizePending));
+    assert!(s.conditions().ends_with("ControllerResizeError/CapacityTooSmall"));
     assert_eq!(s.event_reasons(), [Resizing, VolumeResizeFailed, FileSystemResizeRequired]);
     assert_eq!(s.sent(), "4Gi");
     assert_eq!(s.later().sent(), "4Gi 4Gi");

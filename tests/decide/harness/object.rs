@@ -1,6 +1,7 @@
-//! One object in the API server and in the sidecar's cache.
+//! One object in the API server, and how much of it the sidecar has seen.
 
 use super::shared::Shared;
+use crate::decide::objects::claim::Version;
 use crate::decide::reconcile::effect::RequestError;
 
 /// What becomes of a request.
@@ -24,21 +25,24 @@ impl Fate {
     }
 }
 
-/// Versions are only ever compared with the stored one, so they need no numbers.
-#[derive(Clone, Debug, PartialEq, Hash)]
+#[derive(Clone, Debug)]
 pub struct Object<T> {
     pub stored: Shared<T>,
-    pub cached: Shared<T>,
-    /// Whether the cached version is older than the stored one.
-    pub behind: bool,
+    pub version: Version,
+    pub seen: Shared<T>,
+    pub seen_version: Version,
     /// Delayed writes that are conditional on the stored version, and so can still land.
     pub late: Vec<Shared<T>>,
 }
 
 impl<T: Clone + PartialEq> Object<T> {
     pub fn new(value: T) -> Self {
-        let stored = Shared::from(value);
-        Self { cached: stored.clone(), stored, behind: false, late: Vec::new() }
+        let (stored, version) = (Shared::from(value), Version(1));
+        Self { seen: stored.clone(), stored, version, seen_version: version, late: Vec::new() }
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.seen_version != self.version
     }
 
     /// A write by someone else.
@@ -52,27 +56,26 @@ impl<T: Clone + PartialEq> Object<T> {
     pub fn store(&mut self, after: Shared<T>) {
         if after != self.stored {
             self.stored = after;
-            self.behind = true;
-            self.late.clear();
+            self.touch();
         }
     }
 
-    pub fn catch_up(&mut self) {
-        self.cached = self.stored.clone();
-        self.behind = false;
+    /// A change to a field that the sidecar does not read.
+    pub fn touch(&mut self) {
+        self.version.0 += 1;
+        self.late.clear();
     }
 
-    /// A write that is conditional on the cached version.
-    pub fn write(&mut self, after: T, fate: Fate) -> Result<(), RequestError> {
-        match (fate, self.behind) {
-            (Fate::Served, true) => return Err(RequestError::Conflict),
-            (Fate::Refused, _) | (Fate::ReplyLost | Fate::Delayed, true) => {}
-            (Fate::Served, false) => {
-                self.store(after.into());
-                self.catch_up();
-            }
-            (Fate::ReplyLost, false) => self.store(after.into()),
-            (Fate::Delayed, false) => self.late.push(after.into()),
+    pub fn catch_up(&mut self) {
+        (self.seen, self.seen_version) = (self.stored.clone(), self.version);
+    }
+
+    pub fn write(&mut self, over: Version, after: T, fate: Fate) -> Result<(), RequestError> {
+        match (fate, over == self.version) {
+            (Fate::Served, false) => return Err(RequestError::Conflict("modified".into())),
+            (Fate::Refused, _) | (Fate::ReplyLost | Fate::Delayed, false) => {}
+            (Fate::Served | Fate::ReplyLost, true) => self.store(after.into()),
+            (Fate::Delayed, true) => self.late.push(after.into()),
         }
         fate.heard()
     }

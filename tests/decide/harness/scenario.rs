@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
+use super::fixtures::{Setting, failure, gi};
 use super::kubelet::Kubelet;
 use super::object::Fate;
-use super::{Harness, Setting, failure, gi};
-use crate::decide::call::{Code, Failure, Kind, Origin};
+use super::world::Harness;
+use crate::decide::call::{CallError, Code, Failure, Kind, Origin};
+use crate::decide::engine::{Activity, DriverStatus, Effect, Input, Start};
 use crate::decide::objects::claim::{Claim, Modification};
 use crate::decide::objects::condition::{Condition, ConditionType};
-use crate::decide::reconcile::effect::{
-    Call, Event, EventReason, Goal, Object, Reply, Request, Step, Wait,
-};
-use crate::decide::reconcile::memory::{Memory, Plan};
+use crate::decide::reconcile::effect::{Call, Goal, Object, Reply, Request, Wait};
+use crate::decide::reconcile::event::{Event, EventReason};
 use crate::decide::reconcile::situation::{Config, Quota};
 
 /// Past the slow interval, and so past every backoff.
@@ -28,7 +28,7 @@ pub struct Scenario {
 
 impl Scenario {
     pub fn new(class: Option<&str>) -> Self {
-        let harness = Harness::new(class);
+        let harness = Harness::new(class, Setting::default());
         Self { harness, calls: Vec::new(), events: Vec::new(), effects: Vec::new(), mishap: None }
     }
 
@@ -37,48 +37,39 @@ impl Scenario {
     }
 
     pub fn with(mut self, change: impl FnOnce(&mut Config)) -> Self {
-        change(&mut self.harness.setting.config);
+        self.harness.set(|setting| change(&mut setting.config));
         self
-    }
-
-    pub fn plan(&mut self) -> Plan {
-        let plan = self.harness.plan(Memory::plan);
-        self.events.extend(plan.events.clone());
-        let memory = self.harness.memory.clone();
-        let again = self.harness.plan(Memory::plan);
-        assert_eq!(again, Plan { events: Vec::new(), ..plan.clone() }, "planning twice differs");
-        assert_eq!(self.harness.memory, memory, "planning twice changes the memory");
-        plan
     }
 
     pub fn run(&mut self) -> &mut Self {
         for _ in 0..50 {
-            let plan = self.plan();
-            let Some(kind) = plan.first(|_| true) else { return self };
-            match plan.steps[kind].clone() {
-                Step::Ask(request) => self.request(kind, request),
-                Step::Call(call) => {
-                    self.effects.push("call");
-                    self.events.push(self.harness.call(&call));
-                    self.calls.push(call);
+            self.events.append(&mut self.harness.events);
+            let name = match self.harness.outbox.first().map(|effect| &**effect) {
+                None => return self,
+                Some(Effect::Call { call, .. }) => {
+                    self.calls.push(call.clone());
+                    "call"
                 }
-                idle => panic!("{idle:?} is no effect"),
-            }
+                Some(Effect::Request { request: Request::WriteClaim { .. }, .. }) => "claim",
+                Some(Effect::Request { request: Request::WriteVolume(_), .. }) => "volume",
+                Some(Effect::Request { request: Request::ReadSecret(_), .. }) => "secret",
+                Some(_) => "read",
+            };
+            self.effects.push(name);
+            let mishap = self.mishap.take_if(|(of, _)| *of == name);
+            self.harness.act(mishap.map_or(Fate::Served, |(_, fate)| fate));
         }
         panic!("the sidecar spins: {:?}", self.effects);
     }
 
-    fn request(&mut self, kind: Kind, request: Request) {
-        let name = match request {
-            Request::WriteClaim { .. } => "claim",
-            Request::WriteVolume(_) => "volume",
-            Request::Read(_) => "read",
-            Request::ReadSecret(_) => "secret",
-        };
-        self.effects.push(name);
-        let fate =
-            self.mishap.take_if(|(of, _)| *of == name).map_or(Fate::Served, |(_, fate)| fate);
-        self.events.extend(self.harness.request(kind, request, fate));
+    pub fn feed(&mut self, input: Input) -> &mut Self {
+        self.harness.feed(input);
+        self.run()
+    }
+
+    pub fn reconnect(&mut self, start: Start) -> &mut Self {
+        let connected = DriverStatus::Connected(self.harness.setting.config.capabilities, start);
+        self.feed(Input::Driver(DriverStatus::Lost)).feed(Input::Driver(connected))
     }
 
     /// `request` is named as in [`Self::effects`].
@@ -88,8 +79,8 @@ impl Scenario {
     }
 
     pub fn catch_up(&mut self) -> &mut Self {
-        self.harness.catch_up(Object::Claim);
         self.harness.catch_up(Object::Volume);
+        self.harness.catch_up(Object::Claim);
         self.run()
     }
 
@@ -99,7 +90,7 @@ impl Scenario {
     }
 
     pub fn set(&mut self, change: impl FnOnce(&mut Setting)) -> &mut Self {
-        change(&mut self.harness.setting);
+        self.harness.set(change);
         self.run()
     }
 
@@ -124,12 +115,17 @@ impl Scenario {
     }
 
     pub fn kubelet(&mut self, step: Kubelet) -> &mut Self {
-        step.act(&mut self.harness);
-        self.catch_up()
+        let (volume, now) = (self.harness.volume.stored.clone(), self.harness.now.wall);
+        self.edit(|claim| step.act(claim, &volume.view, now))
     }
 
     pub fn answer(&mut self, kind: Kind, result: Result<Reply, Failure>) -> &mut Self {
-        self.events.extend(self.harness.answer(kind, result));
+        self.harness.answer(kind, result.map_err(CallError::from));
+        self.run()
+    }
+
+    pub fn fail_with(&mut self, error: CallError) -> &mut Self {
+        self.harness.answer(self.only_call(), Err(error));
         self.run()
     }
 
@@ -161,10 +157,10 @@ impl Scenario {
     }
 
     pub fn pass(&mut self, seconds: u64) -> &mut Self {
-        self.set(|Setting { now, .. }| {
-            now.steady = now.steady + Duration::from_secs(seconds);
-            now.wall.0 += seconds as i64;
-        })
+        let now = &mut self.harness.now;
+        (now.steady, now.wall) =
+            (now.steady + Duration::from_secs(seconds), now.wall + Duration::from_secs(seconds));
+        self.feed(Input::Tick)
     }
 
     pub fn later(&mut self) -> &mut Self {
@@ -172,8 +168,10 @@ impl Scenario {
     }
 
     pub fn restart(&mut self) -> &mut Self {
+        self.harness.claim.catch_up();
+        self.harness.volume.catch_up();
         self.harness.restart();
-        self.catch_up()
+        self.run()
     }
 
     pub fn claim(&self) -> &Claim {
@@ -233,9 +231,13 @@ impl Scenario {
 
     /// Milliseconds until the timer that this kind waits for.
     pub fn due_in(&mut self, kind: Kind) -> u64 {
-        match self.plan().steps[kind] {
-            Step::Wait(Wait::Until(due)) => due.0 - self.harness.setting.now.steady.0,
-            ref other => panic!("{other:?} is no timer"),
+        match self.harness.activity(kind) {
+            Activity::Waits(Wait::Until(due)) => due.0 - self.harness.now.steady.0,
+            other => panic!("{other:?} is no timer"),
         }
+    }
+
+    pub fn needs_pods(&self) -> bool {
+        self.harness.memory().is_some_and(|memory| memory.needs_pods())
     }
 }

@@ -69,9 +69,10 @@ impl<T: Clone> DerefMut for Shared<T> {
     }
 }
 
-impl<T: Hash> Hash for Shared<T> {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        hasher.write_u64(*self.0.1.get_or_init(|| fingerprint(&self.0.0)));
+impl<T> Shared<T> {
+    /// `of` must be the same function each time.
+    pub fn fingerprint(&self, of: impl FnOnce(&T) -> u64) -> u64 {
+        *self.0.1.get_or_init(|| of(&self.0.0))
     }
 }
 

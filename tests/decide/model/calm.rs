@@ -5,17 +5,16 @@
 use std::collections::HashSet;
 use std::sync::Mutex;
 
-use super::ghost::{Judgement, Outcome, Promise};
+use super::fingerprint;
 use super::state::{State, needs_nothing};
 use super::world::{Action, MISSING, World};
 use crate::decide::call::Kind;
 use crate::decide::objects::claim::{Modification, Resize};
-use crate::decide::objects::condition::ConditionType::{ModifyVolumeError, ModifyingVolume};
+use crate::decide::objects::condition::ConditionType::{self, ModifyVolumeError, ModifyingVolume};
 use crate::decide::reconcile::effect::Object;
 use crate::harness::Harness;
-use crate::harness::kubelet::RESIZE_CONDITIONS;
+use crate::harness::ghost::{Judgement, Outcome, Promise};
 use crate::harness::object::Fate;
-use crate::harness::shared::fingerprint;
 
 const MOST_STEPS: usize = 100;
 
@@ -30,7 +29,7 @@ impl Calm {
         while path.len() < MOST_STEPS {
             let state = later.as_ref().unwrap_or(from);
             state.broken.map_or(Ok(()), Err)?;
-            let mark = fingerprint(&state.harness);
+            let mark = fingerprint::of_harness(&state.harness);
             if !known.contains(&mark) {
                 path.push(mark);
                 if let Some(action) = next_action(world, state) {
@@ -49,15 +48,15 @@ impl Calm {
 fn next_action(world: &World, state: &State) -> Option<Action> {
     let Harness { claim, volume, flights, setting, .. } = &state.harness;
     let is_missing = || !setting.classes.as_ref().is_some_and(|all| all.contains_key(MISSING));
-    Some(if claim.behind {
+    Some(if claim.is_behind() {
         Action::CatchUp(Object::Claim)
-    } else if volume.behind {
+    } else if volume.is_behind() {
         Action::CatchUp(Object::Volume)
-    } else if state.next.effect.is_some() {
+    } else if state.next_effect().is_some() {
         Action::Act(Fate::Served)
     } else if let Some(kind) = Kind::BOTH.into_iter().find(|&kind| flights[kind].is_some()) {
         Action::Answer(kind, Outcome::Applied)
-    } else if state.next.has_timer {
+    } else if state.has_timer() {
         Action::TimePasses
     } else if claim.stored.spec.as_deref() == Some(MISSING) && is_missing() {
         Action::ClassAppears
@@ -77,10 +76,9 @@ fn has_arrived(state: &State) -> bool {
         (Modification::Pending(Some(_)) | Modification::Infeasible(_), None) => true,
         _ => false,
     };
-    let is_clean = claim.resize == Resize::None && !RESIZE_CONDITIONS.into_iter().any(has);
-    // A node may refuse a surplus that the user no longer asks for. That record is the kubelet's.
     let size_is_done = claim.capacity >= claim.request
-        && (is_clean || claim.resize == Resize::NodeResizeInfeasible)
-        && (volume.pre_resize_capacity.is_none() || claim.capacity < volume.view.capacity);
-    state.next.is_at_rest && class_is_done && !has(ModifyingVolume) && size_is_done
+        && claim.resize == Resize::None
+        && !ConditionType::OF_SIZE.into_iter().any(has)
+        && volume.view.pre_resize_capacity.is_none_or(|before| claim.capacity <= before);
+    state.harness.is_at_rest() && class_is_done && !has(ModifyingVolume) && size_is_done
 }

@@ -1,14 +1,14 @@
 //! The worlds that are checked, and the flaws that the check must catch.
 
+use super::explore::{Sight, prove, refute};
 use super::flaw::Flaw;
-use super::ghost::{Promise, is_rolling_back};
 use super::state::State;
 use super::world::{Growth, World};
-use super::{Sight, prove, refute};
 use crate::decide::objects::claim::{Claim, Modification, Resize};
 use crate::decide::objects::condition::{ConditionType, Reason};
 use crate::decide::reconcile::effect::Goal;
 use crate::decide::reconcile::situation::{Quota, Recovery};
+use crate::harness::ghost::{Promise, is_rolling_back};
 use crate::harness::gi;
 
 fn classes(quota: Quota, edits: u8, faults: u8) -> World {
@@ -36,16 +36,18 @@ const HELD_BACK: Sight = ("a request waits behind a call that nobody waits for",
         && claim.spec.as_ref() != claim.modification.target()
 });
 const WITHDRAWN: Sight = ("a withdrawn request stays charged", |_, state| {
-    state.next.is_at_rest && claim(state).modification.target().is_some()
+    state.harness.is_at_rest() && claim(state).modification.target().is_some()
 });
-const CONFLICT: Sight = ("a write conflicts", |_, state| state.harness.memory.stale.is_some());
+const CONFLICT: Sight = ("a write conflicts", |_, state| {
+    state.harness.memory().is_some_and(|memory| memory.stale.is_some())
+});
 const LATE_WRITE: Sight = ("a deposed leader's write is on its way", |_, state| {
     !state.harness.claim.late.is_empty()
-        && state.harness.memory.operations.modify.api_backoff.is_none()
+        && state.harness.memory().is_none_or(|memory| memory.operations.modify.api.until.is_none())
 });
 const ORPHAN: Sight = ("a call outlives its claim", |_, state| {
     let calls = [&state.harness.flights.modify, &state.harness.flights.expand];
-    calls.into_iter().flatten().any(|call| call.claim != state.harness.claim.cached.uid)
+    calls.into_iter().flatten().any(|call| call.claim != state.harness.claim.seen.uid)
 });
 const ROLLBACK_REFUSED: Sight = ("a rollback is infeasible", |_, state| {
     is_rolling_back(claim(state))
@@ -116,11 +118,15 @@ fn expansion_by_the_controller_keeps_the_promises() {
 
 #[test]
 fn expansion_with_a_kubelet_keeps_the_promises() {
-    let wiped: Sight = ("the kubelet wipes the record of a running call", |_, state| {
-        state.size.running.is_some() && claim(state).conditions.iter().next().is_none()
+    let partial: Sight = ("the kubelet stores the part that the driver gave", |_, state| {
+        let claim = claim(state);
+        claim.capacity > gi(1)
+            && claim.capacity < claim.request
+            && state.size.disk == claim.capacity
+            && state.edits == 1
     });
     let world = sizes(Growth::ControllerThenNode, Recovery::On, 2, 1);
-    prove("controller and kubelet", world, &[GROWN_TWICE, LOWERED, NODE_REFUSED, wiped]);
+    prove("controller and kubelet", world, &[GROWN_TWICE, LOWERED, NODE_REFUSED, partial]);
     prove("node only", sizes(Growth::NodeOnly, Recovery::On, 3, 1), &[GROWN_TWICE, NODE_REFUSED]);
 }
 
@@ -171,7 +177,7 @@ fn a_call_before_the_write_is_caught() {
 
 #[test]
 fn a_stale_read_is_caught() {
-    refute_in_default_mode(Flaw::StaleRead, Promise::IntentFirst);
+    refute_in_default_mode(Flaw::StaleRead, Promise::Quiet);
 }
 
 #[test]

@@ -1,20 +1,19 @@
-//! Broken rules, wrapped around the real functions, which the check must catch.
+//! Broken rules, put in on the way into or out of the engine, which the check must catch.
 
-use crate::decide::objects::claim::{Claim, Modification};
-use crate::decide::reconcile::effect::{
-    Call, Goal, Purpose, Reply, Request, Step, VolumeChange, Wait,
-};
-use crate::decide::reconcile::memory::{Memory, Plan};
+use crate::decide::call::Kind;
+use crate::decide::engine::{Effect, Entry, Input, Response, Update};
+use crate::decide::objects::claim::{Claim, Modification, Resize};
+use crate::decide::reconcile::effect::{Purpose, Reply, Request, VolumeChange};
 use crate::decide::reconcile::operation::Phase;
-use crate::decide::reconcile::situation::{Config, Quota, Situation};
-use crate::decide::reconcile::{expand, modify};
+use crate::harness::object::Fate;
+use crate::harness::{Harness, KEY};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flaw {
     TargetClearedOnInfeasible,
     PinForgottenAtRestart,
     CallBeforeWrite,
-    /// The reply to a write does not enter the cache. Injected where requests are served.
+    /// The cache goes back to what it held before our own write.
     StaleRead,
     FailureTakenForSuccess,
     PendingNeverWakes,
@@ -24,59 +23,74 @@ pub enum Flaw {
 }
 
 impl Flaw {
-    pub fn plan(self, memory: &mut Memory, at: &Situation) -> Plan {
-        self.corrupt_memory(memory, at);
-        let config = Config { quota: Quota::Flexible, ..at.config.clone() };
-        let config = if self == Self::StrictFlagIgnored { &config } else { at.config };
-        let mut plan = memory.plan(&Situation { config, ..*at });
-        if let Some(step) = self.instead_of(&plan.steps.modify, at) {
-            plan.steps.modify = step;
-        }
-        if self == Self::ReplyWrittenAsItIs
-            && let Step::Ask(Request::WriteVolume(VolumeChange::Capacity { grow_to, .. })) =
-                &mut plan.steps.expand
-            && let Phase::Succeeded(_, Reply::Expanded(size)) = memory.operations.expand.phase
-        {
-            *grow_to = Some(size);
-        }
-        plan
-    }
-
-    fn corrupt_memory(self, memory: &mut Memory, at: &Situation) {
-        let is_new = *memory == Memory::default();
-        match (self, &memory.operations.modify.phase) {
-            (Self::PinForgottenAtRestart, _) if is_new => {
-                memory.operations.modify.stopped = modify::last_tried(at.claim);
-                memory.operations.expand.stopped = expand::maybe_under_way(at).map(Goal::Size);
+    /// Carries out the oldest effect.
+    pub fn act(self, harness: &mut Harness, fate: Fate) {
+        let reply = harness.memory().map(|memory| memory.operations.expand.phase.clone());
+        let Effect::Request { id, request, .. } = &mut *harness.outbox[0] else {
+            return harness.act(fate);
+        };
+        match (self, request, reply) {
+            (Self::TargetClearedOnInfeasible, Request::WriteClaim { after, .. }, _)
+                if matches!(after.modification, Modification::Infeasible(_)) =>
+            {
+                after.modification = Modification::Pending(None);
             }
-            (Self::FailureTakenForSuccess, Phase::Failed(goal, ..)) => {
-                memory.operations.modify.phase = Phase::Succeeded(goal.clone(), Reply::Modified);
+            (
+                Self::ReplyWrittenAsItIs,
+                Request::WriteVolume(VolumeChange::Capacity { capacity, .. }),
+                Some(Phase::Succeeded(_, Reply::Expanded(size))),
+            ) => {
+                *capacity = Some(size);
+            }
+            (
+                Self::CallBeforeWrite,
+                Request::WriteClaim { after, purpose: Purpose::Intent, .. },
+                _,
+            ) => {
+                let (id, mut claim) = (*id, after.clone());
+                claim.version.0 += 1;
+                let entry = Entry { key: KEY.clone(), version: claim.version, view: Some(claim) };
+                harness.outbox.remove(0);
+                return harness.feed(Input::Response {
+                    claim: KEY.clone(),
+                    id,
+                    result: Ok(Response::Claim(entry)),
+                });
+            }
+            (Self::StaleRead, Request::WriteClaim { purpose: Purpose::Answer, .. }, _) => {
+                let before = harness.claim.seen.clone();
+                harness.act(fate);
+                harness.claim.touch();
+                (harness.claim.seen, harness.claim.seen_version) = (before, harness.claim.version);
+                return harness.feed(Input::Claims(Update::Changed(harness.claim_entry())));
             }
             _ => {}
         }
+        harness.act(fate);
     }
 
-    fn instead_of(self, step: &Step, at: &Situation) -> Option<Step> {
-        let write = |after, purpose| {
-            Step::Ask(Request::WriteClaim { after: Box::new(after), purpose, event: None })
-        };
-        let Step::Ask(Request::WriteClaim { after, purpose, .. }) = step else {
-            let is_idle = self == Self::WriteWhenSettled && *step == Step::Rest;
-            return is_idle.then(|| write(at.claim.clone(), Purpose::Report));
-        };
-        match (self, &at.claim.modification, &after.modification) {
-            (Self::TargetClearedOnInfeasible, _, Modification::Infeasible(_)) => {
-                let modification = Modification::Pending(None);
-                Some(write(Claim { modification, ..(**after).clone() }, *purpose))
-            }
-            (Self::CallBeforeWrite, Modification::Settled, Modification::InProgress(target)) => {
-                let class = at.classes?[target].clone();
-                Some(Step::Call(Call::Modify { goal: Goal::Class(target.clone()), class }))
-            }
-            (Self::PendingNeverWakes, Modification::Pending(_), Modification::InProgress(_)) => {
-                Some(Step::Wait(Wait::Unblocked))
-            }
-            _ => None,
+    /// What a new leader makes of the claim that it finds.
+    pub fn on_restart(self, seen: &mut Claim) {
+        if self != Self::PinForgottenAtRestart {
+            return;
         }
+        if let Modification::InProgress(target) = &seen.modification {
+            seen.modification = Modification::Infeasible(target.clone());
+        }
+        if seen.resize == Resize::ControllerResizeInProgress {
+            seen.resize = Resize::ControllerResizeInfeasible;
+        }
+    }
+
+    pub fn on_start(self, harness: &mut Harness) {
+        if self != Self::WriteWhenSettled {
+            return;
+        }
+        // The engine is shown a request that nobody has made.
+        harness.claim.touch();
+        harness.claim.catch_up();
+        harness.claim.seen.spec = Some("a".into());
+        harness.feed(Input::Claims(Update::Changed(harness.claim_entry())));
+        assert!(matches!(*harness.outbox[0], Effect::Request { kind: Kind::Modify, .. }));
     }
 }

@@ -1,24 +1,28 @@
 //! One state of a world, and what each action makes of it.
 
 use std::hash::{Hash, Hasher};
+use std::time::Duration;
 
+use super::fingerprint;
 use super::flaw::Flaw;
-use super::ghost::{ClassGhost, Judgement, Outcome, Promise, SizeGhost, keeps_to_its_half};
-use super::normal;
 use super::world::{Action, Growth, MISSING, Successor, World};
 use crate::decide::call::{Code, Kind, Origin};
+use crate::decide::engine::{Activity, Effect, Input, Subject};
 use crate::decide::objects::claim::{Claim, Modification};
+use crate::decide::objects::condition::ConditionType;
 use crate::decide::objects::quantity::Bytes;
-use crate::decide::reconcile::effect::{Call, Goal, Object, Reply, Request, Step, Wait};
+use crate::decide::reconcile::effect::{Call, Goal, Object, Reply, Request, Wait};
 use crate::decide::reconcile::situation::{Quota, Recovery};
+use crate::harness::ghost::{
+    ClassGhost, Judgement, Outcome, Promise, SizeGhost, keeps_to_its_half,
+};
 use crate::harness::object::Fate;
-use crate::harness::shared::Shared;
-use crate::harness::{CLASSES, DRIVER, Harness, Pv, failure, gi};
+use crate::harness::scenario::A_LONG_TIME;
+use crate::harness::{CLASSES, DRIVER, Harness, Pv, START, failure, gi, shared};
 
-#[derive(Clone, Debug, PartialEq, Hash)]
+#[derive(Clone, Debug)]
 pub struct State {
     pub harness: Harness,
-    pub next: Shared<Next>,
     pub class: ClassGhost,
     pub size: SizeGhost,
     pub broken: Option<Promise>,
@@ -28,24 +32,24 @@ pub struct State {
     pub classes_named: u8,
 }
 
-/// The sidecar's latest plan.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Next {
-    pub effect: Option<(Kind, Step)>,
-    pub has_timer: bool,
-    pub is_at_rest: bool,
+impl Hash for State {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let Self { harness, class, size, broken, edits, faults, classes_named } = self;
+        (fingerprint::of_harness(harness), class, size, broken, edits, faults, classes_named)
+            .hash(hasher);
+    }
 }
 
-/// It follows from the rest of the state.
-impl Hash for Next {
-    fn hash<H: Hasher>(&self, _: &mut H) {}
+impl PartialEq for State {
+    fn eq(&self, other: &Self) -> bool {
+        shared::fingerprint(self) == shared::fingerprint(other)
+    }
 }
 
 impl State {
     pub fn new(world: &World, class: Option<&str>) -> Self {
         let mut state = Self {
             harness: world.beginning(class),
-            next: Shared::default(),
             class: ClassGhost::default(),
             size: SizeGhost { disk: gi(1), running: None },
             broken: None,
@@ -53,7 +57,7 @@ impl State {
             faults: world.faults,
             classes_named: class.is_some().into(),
         };
-        state.plan(world);
+        world.flaw.into_iter().for_each(|flaw| flaw.on_start(&mut state.harness));
         state
     }
 
@@ -61,20 +65,17 @@ impl State {
         let mut next = self.clone();
         next.faults -= u8::from(action.is_fault());
         next.broken = next.apply(world, action).and_then(|()| next.judge(self, world)).err();
-        normal::stamps(&mut next.harness.claim);
-        let is_seen = !matches!(
-            action,
-            Action::AskClass(_)
-                | Action::AskSize(_)
-                | Action::CallLandsLate(_)
-                | Action::WriteLandsLate(..)
-                | Action::Node(_)
-                | Action::Recreate
-        );
-        if is_seen {
-            next.plan(world);
-        }
+        next.harness.events.clear();
         next
+    }
+
+    pub fn next_effect(&self) -> Option<&Effect> {
+        self.harness.outbox.first().map(|effect| &**effect)
+    }
+
+    pub fn has_timer(&self) -> bool {
+        let waits = |kind| matches!(self.harness.activity(kind), Activity::Waits(Wait::Until(_)));
+        Kind::BOTH.into_iter().any(waits)
     }
 
     pub fn size_in_flight(&self) -> Option<Bytes> {
@@ -84,22 +85,8 @@ impl State {
         }
     }
 
-    fn plan(&mut self, world: &World) {
-        let plan = self.harness.plan(|memory, at| match world.flaw {
-            None => memory.plan(at),
-            Some(flaw) => flaw.plan(memory, at),
-        });
-        normal::memory(&mut self.harness.memory);
-        let is_timer = |step: &Step| matches!(step, Step::Wait(Wait::Until(_)));
-        self.next = Shared::from(Next {
-            has_timer: is_timer(&plan.steps.modify) || is_timer(&plan.steps.expand),
-            is_at_rest: plan.is_at_rest(),
-            effect: plan.first(|_| true).map(|kind| (kind, plan.steps[kind].clone())),
-        });
-    }
-
     fn apply(&mut self, world: &World, action: Action) -> Judgement {
-        let Harness { claim, volume, setting, memory, .. } = &mut self.harness;
+        let Harness { claim, volume, setting, now, .. } = &mut self.harness;
         match action {
             Action::AskClass(class) => {
                 self.edits -= 1;
@@ -111,9 +98,16 @@ impl State {
                 self.edits -= 1;
                 claim.edit(|claim| claim.request = size);
             }
-            Action::ClassAppears => setting.add_class(MISSING, DRIVER),
+            Action::ClassAppears if world.flaw == Some(Flaw::PendingNeverWakes) => {
+                setting.add_class(MISSING, DRIVER)
+            }
+            Action::ClassAppears => self.harness.set(|setting| setting.add_class(MISSING, DRIVER)),
             Action::CatchUp(object) => self.harness.catch_up(object),
-            Action::TimePasses => normal::end_waits(memory),
+            Action::TimePasses => {
+                // The wall clock stands still, so after a restart each stored wait starts anew.
+                now.steady = now.steady + Duration::from_secs(A_LONG_TIME);
+                self.harness.feed(Input::Tick);
+            }
             Action::Act(fate) => return self.act(world, fate),
             Action::Answer(kind, outcome) => self.answer(world, kind, outcome, None),
             Action::AnswerOddly(size) => {
@@ -130,7 +124,9 @@ impl State {
                 self.class.volume_overwritten |= late.class != volume.stored.class;
                 volume.store(late);
             }
-            Action::Node(kubelet) => kubelet.act(&mut self.harness),
+            Action::Node(kubelet) => {
+                claim.edit(|claim| kubelet.act(claim, &volume.stored.view, START.wall))
+            }
             Action::Restart(successor) => self.restart(world, successor),
             Action::Depose(successor) => {
                 self.act(world, Fate::Delayed)?;
@@ -146,34 +142,28 @@ impl State {
     }
 
     fn act(&mut self, world: &World, fate: Fate) -> Judgement {
-        let (kind, request) = match self.next.effect.clone() {
-            Some((kind, Step::Ask(request))) => (kind, request),
-            Some((_, Step::Call(call))) => return self.call(world, &call),
-            idle => panic!("{idle:?} is no effect"),
-        };
+        let effect = self.harness.outbox[0].clone();
         let Harness { claim, volume, .. } = &self.harness;
-        let can_land = self.harness.can_land(&request);
-        if can_land {
-            Promise::Quiet.demands(!needs_nothing(kind, &claim.stored, &volume.stored))?;
+        if let Effect::Request { kind, request, subject, .. } = &*effect {
+            let is_needless = needs_nothing(*kind, &claim.stored, &volume.stored);
+            Promise::Quiet.demands(!(is_needless && self.harness.can_land(&effect)))?;
+            if let Request::WriteClaim { after, .. } = request {
+                Promise::HalvesApart.demands(keeps_to_its_half(*kind, &subject.claim, after))?;
+            }
         }
-        if let Request::WriteClaim { after, .. } = &request {
-            Promise::HalvesApart.demands(keeps_to_its_half(kind, &claim.cached, after))?;
+        match world.flaw {
+            Some(flaw) => flaw.act(&mut self.harness, fate),
+            None => self.harness.act(fate),
         }
-        let before = claim.cached.clone();
-        self.harness.request(kind, request, fate);
-        let claim = &mut self.harness.claim;
-        if world.flaw == Some(Flaw::StaleRead) && can_land && claim.cached != before {
-            (claim.cached, claim.behind) = (before, true);
-        }
-        Ok(())
+        let Effect::Call { call, subject, .. } = &*effect else { return Ok(()) };
+        self.judge_call(world, call, subject)
     }
 
-    fn call(&mut self, world: &World, call: &Call) -> Judgement {
-        self.harness.call(call);
+    fn judge_call(&mut self, world: &World, call: &Call, subject: &Subject) -> Judgement {
         let Harness { claim, flights, .. } = &self.harness;
         let both_fly = flights.modify.is_some() && flights.expand.is_some();
         Promise::HalvesApart.demands(!(world.serialize && both_fly))?;
-        if claim.cached.uid != claim.stored.uid {
+        if subject.claim.uid != claim.stored.uid {
             return Ok(());
         }
         match call {
@@ -200,11 +190,12 @@ impl State {
                 let is_done = world.growth == Some(Growth::Controller);
                 Ok(if is_done { Reply::Expanded(size) } else { Reply::AwaitsNode(size) })
             }
+            _ if world.flaw == Some(Flaw::FailureTakenForSuccess) => Ok(Reply::Modified),
             (Outcome::Infeasible, _) => Err(failure(Code::InvalidArgument, Origin::Driver)),
             (Outcome::Stopped, _) => Err(failure(Code::Internal, Origin::Driver)),
             (Outcome::TimedOut, _) => Err(failure(Code::DeadlineExceeded, Origin::Local)),
         };
-        self.harness.answer(kind, result);
+        self.harness.answer(kind, result.map_err(Into::into));
     }
 
     fn call_ended(&mut self, kind: Kind, outcome: Outcome) {
@@ -222,7 +213,6 @@ impl State {
 
     fn restart(&mut self, world: &World, successor: Successor) {
         Kind::BOTH.into_iter().for_each(|kind| self.call_ended(kind, Outcome::TimedOut));
-        self.harness.restart();
         let Harness { claim, volume, setting, .. } = &mut self.harness;
         match successor {
             Successor::Same => {}
@@ -232,11 +222,14 @@ impl State {
             }
             Successor::CacheBehind => {
                 let first = world.beginning(None);
-                (claim.cached, claim.behind) = (first.claim.stored, true);
-                volume.behind = volume.stored != first.volume.stored;
-                volume.cached = first.volume.stored;
+                (claim.seen, claim.seen_version) = (first.claim.stored, Default::default());
+                if volume.stored != first.volume.stored {
+                    (volume.seen, volume.seen_version) = (first.volume.stored, Default::default());
+                }
             }
         }
+        world.flaw.into_iter().for_each(|flaw| flaw.on_restart(&mut claim.seen));
+        self.harness.restart();
     }
 
     fn judge(&mut self, before: &Self, world: &World) -> Judgement {
@@ -253,7 +246,8 @@ impl State {
         if world.growth != Some(Growth::NodeOnly) {
             Promise::Truth.demands(new.capacity <= is.capacity && is.capacity <= self.size.disk)?;
         }
-        self.class.lenient = self.harness.setting.config.quota == Quota::Flexible
+        let is_ignored = world.flaw == Some(Flaw::StrictFlagIgnored);
+        self.class.lenient = (self.harness.setting.config.quota == Quota::Flexible && !is_ignored)
             || (self.class.lenient && new.modification != Modification::Settled);
         self.class.judge(new)
     }
@@ -264,7 +258,9 @@ pub fn needs_nothing(kind: Kind, claim: &Claim, volume: &Pv) -> bool {
         Kind::Modify => claim.modification == Modification::Settled && claim.spec == claim.current,
         Kind::Expand => {
             claim.capacity >= claim.request.max(volume.view.capacity)
-                && volume.pre_resize_capacity.is_none()
+                && volume.view.pre_resize_capacity.is_none()
+                && claim.resize.name().is_none()
+                && !ConditionType::OF_SIZE.into_iter().any(|kind| claim.conditions.has(kind))
         }
     }
 }

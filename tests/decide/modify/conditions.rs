@@ -4,7 +4,7 @@ use crate::decide::call::Code::{Aborted, DataLoss, Internal, InvalidArgument};
 use crate::decide::call::{Code, Failure, Kind, Origin};
 use crate::decide::objects::condition::ConditionType::{ModifyVolumeError, ModifyingVolume};
 use crate::decide::objects::condition::Reason;
-use crate::decide::reconcile::effect::EventReason::{
+use crate::decide::reconcile::event::EventReason::{
     VolumeModify, VolumeModifyFailed, VolumeModifySuccessful,
 };
 use crate::harness::scenario::Scenario;

@@ -2,11 +2,12 @@
 
 use crate::decide::call::Code::{Internal, InvalidArgument, Unavailable};
 use crate::decide::call::Kind;
+use crate::decide::engine::Activity;
 use crate::decide::objects::claim::Modification;
 use crate::decide::objects::condition::ConditionType::ModifyVolumeError;
 use crate::decide::objects::volume::Source;
-use crate::decide::reconcile::effect::EventReason::{VolumeModifyCanceled, VolumeModifyFailed};
-use crate::decide::reconcile::effect::{Step, Wait};
+use crate::decide::reconcile::effect::Wait;
+use crate::decide::reconcile::event::EventReason::{VolumeModifyCanceled, VolumeModifyFailed};
 use crate::decide::reconcile::situation::Readiness;
 use crate::harness::object::Fate;
 use crate::harness::scenario::Scenario;
@@ -18,7 +19,7 @@ fn a_settled_claim_costs_nothing_whatever_happens() {
         let mut s = Scenario::new(class);
         s.run().restart().later().delete_class("a").retry("1").withdraw();
         assert_eq!((s.effects(), s.events.len()), (String::new(), 0));
-        assert!(s.plan().is_at_rest());
+        assert!(s.harness.is_at_rest());
     }
 }
 
@@ -151,7 +152,7 @@ fn the_slow_interval_runs_from_the_latest_stored_failure() {
 #[test]
 fn a_failure_stamped_in_the_future_waits_one_interval_at_most() {
     let mut s = Scenario::new(None);
-    s.ask("a").fail(InvalidArgument).set(|setting| setting.now.wall.0 -= 86_400);
+    s.ask("a").fail(InvalidArgument).harness.now.wall.0 -= 86_400;
     assert_eq!(s.restart().due_in(Kind::Modify), 300_000);
 }
 
@@ -167,7 +168,7 @@ fn a_class_that_appears_wakes_its_claim_at_once() {
 fn no_class_is_missing_before_the_classes_are_listed() {
     let mut s = Scenario::new(None);
     assert_eq!(s.set(|setting| setting.classes = None).ask("a").effects(), "");
-    assert_eq!(s.plan().steps.modify, Step::Wait(Wait::Classes));
+    assert_eq!(s.harness.activity(Kind::Modify), Activity::Waits(Wait::Classes));
 }
 
 #[test]

@@ -125,5 +125,5 @@ fn requests_are_withdrawn_as_in_default_mode() {
     let mut s = Scenario::strict(None);
     assert_eq!(s.ask("missing").withdraw().status(), "Settled");
     assert_eq!(s.ask("a").fail(InvalidArgument).withdraw().status(), "Infeasible a");
-    assert!(s.plan().is_at_rest());
+    assert!(s.harness.is_at_rest());
 }

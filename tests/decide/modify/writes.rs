@@ -2,8 +2,9 @@
 
 use crate::decide::call::Code::{Internal, InvalidArgument, Unavailable};
 use crate::decide::call::Kind;
+use crate::decide::engine::{Input, Update};
 use crate::decide::objects::claim::{Modification, Uid};
-use crate::decide::reconcile::effect::EventReason::{VolumeModifyFailed, VolumeModifySuccessful};
+use crate::decide::reconcile::event::EventReason::{VolumeModifyFailed, VolumeModifySuccessful};
 use crate::harness::object::Fate;
 use crate::harness::scenario::Scenario;
 
@@ -11,7 +12,8 @@ use crate::harness::scenario::Scenario;
 fn a_conflict_is_settled_by_a_read_quietly_and_without_another_call() {
     let mut s = Scenario::new(None);
     s.ask("a").mark();
-    (s.harness.claim.behind, s.harness.volume.behind) = (true, true);
+    s.harness.claim.touch();
+    s.harness.volume.touch();
     assert_eq!(s.succeed().effects(), "volume read volume claim read claim");
     assert_eq!(s.status(), "Settled, current a");
     assert_eq!(s.event_reasons(), [VolumeModifySuccessful]);
@@ -65,8 +67,7 @@ fn a_write_that_quota_refuses_is_an_event_and_is_retried_with_backoff() {
     assert_eq!(s.next("claim", Fate::Refused).ask("a").event_reasons(), [VolumeModifyFailed]);
     assert!((1000..=1100).contains(&s.due_in(Kind::Modify)));
     assert!((2000..=2200).contains(&s.next("claim", Fate::Refused).pass(2).due_in(Kind::Modify)));
-    s.harness.memory.api_server_is_back();
-    assert_eq!(s.run().sent(), "a");
+    assert_eq!(s.feed(Input::Claims(Update::Recovered)).sent(), "a");
 }
 
 #[test]

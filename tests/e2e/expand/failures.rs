@@ -1,5 +1,7 @@
 //! Calls that fail, never end, or bring a reply that is too small.
 
+use csi_modifier::lab::summary;
+
 use super::*;
 use crate::world::Code;
 
@@ -120,7 +122,8 @@ async fn a_short_reply_that_the_node_can_use_is_handed_over_with_a_warning() {
     let script = "rules: [{capacity: 1536Mi, node-expansion-required: true}]";
     let world = without_retries(script).await;
     ask(&world, "data", "2Gi").await;
-    world.until_size_state("data", HANDED_OVER).await;
+    let handed_over = HANDED_OVER.replace("2Gi", "1536Mi") + " ControllerResizeError";
+    world.until("data", |claim| summary::size_state(claim).starts_with(&handed_over)).await;
     assert_eq!(volume_size(&world, "data").await, "1536Mi");
     let warning = world.until_event("data", "VolumeResizeFailed").await.message.unwrap();
     assert!(warning.contains("1536Mi"), "{warning}");

@@ -19,7 +19,12 @@ fn pods(world: &World) -> Api<Pod> {
 }
 
 async fn run_pod(world: &World, name: &str, volume: Value) {
-    let spec = json!({"containers": [{"name": "app", "image": "app"}], "volumes": [volume]});
+    create_pod(world, name, Some("node"), volume).await;
+}
+
+async fn create_pod(world: &World, name: &str, node: Option<&str>, volume: Value) {
+    let containers = json!([{"name": "app", "image": "app"}]);
+    let spec = json!({"nodeName": node, "containers": containers, "volumes": [volume]});
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
     world.apply(pod).await;
 }
@@ -90,6 +95,17 @@ async fn the_going_of_the_last_pod_cuts_the_backoff_short() {
         delete_pod(&world, pod).await;
         world.until_size_state(claim, GROWN).await;
     }
+}
+
+#[tokio::test]
+async fn a_pod_that_has_no_node_holds_no_volume() {
+    let world = in_use_once().args(&NO_RETRIES).start().await;
+    run_pod_on(&world, "app", "data").await;
+    ask_and_be_held(&world, "data").await;
+    let volume = json!({"name": "disk", "persistentVolumeClaim": {"claimName": "data"}});
+    create_pod(&world, "unschedulable", None, volume).await;
+    delete_pod(&world, "app").await;
+    world.until_size_state("data", GROWN).await;
 }
 
 #[tokio::test]

@@ -27,10 +27,12 @@ async fn the_node_gets_its_turn_and_the_old_size_is_noted_meanwhile() {
 }
 
 #[tokio::test]
-async fn a_larger_request_waits_for_the_node() {
+async fn a_larger_request_waits_for_a_node_that_has_begun() {
     let world = World::scripted(NEEDS_NODE).await;
     ask(&world, "data", "2Gi").await;
     world.until_size_state("data", HANDED_OVER).await;
+    world.sidecar().until_metric("csi_modifier_claims_waiting_for_node", &["Pending"], 1.0).await;
+    kubelet_reports(&world, "data", "NodeResizeInProgress").await;
     world.set_size("data", "3Gi").await;
     barrier(&world).await;
     assert_eq!(sizes_sent(&world, "data"), [2 * GI]);

@@ -53,7 +53,7 @@ async fn an_answer_is_kept_while_the_api_server_is_cut_off() {
     world.proxy().cut();
     answer(&world, 1, "a", Code::OK).await;
     world.set_class("d", "b").await;
-    world.sidecar().until_logged("A request to the API server failed").await;
+    world.sidecar().until_logged("and will try again").await;
 
     world.proxy().restore();
     world.until_state("c", "Settled current=a").await;

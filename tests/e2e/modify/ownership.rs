@@ -101,7 +101,7 @@ async fn a_result_stays_off_a_claim_and_volume_that_were_recreated_unseen() {
     world.delete("c").await;
     world.claim("c").await;
     answer(&world, 1, "a", Code::OK).await;
-    world.sidecar().until_logged("A request to the API server failed").await;
+    world.sidecar().until_logged("and will try again").await;
     world.proxy().restore();
     world.barrier().await;
     assert_eq!(world.state("c").await, "Settled current=-");

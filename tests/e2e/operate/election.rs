@@ -5,7 +5,7 @@ use kube::api::Patch;
 
 use super::*;
 use crate::modify::{HANG, answer};
-use crate::world::{Code, Signal, json};
+use crate::world::{Code, Options, Plugin, Proxy, Script, Signal, json};
 
 #[tokio::test]
 async fn one_of_three_replicas_acts_even_if_they_share_a_hostname() {
@@ -69,6 +69,40 @@ async fn a_leader_that_is_cut_off_stops_calling_before_its_lease_can_pass() {
     let last_call = world.plugin.calls().last().unwrap().arrived;
     assert!(renewed < last_call, "it was still calling when it was cut off");
     assert!(last_call < renewed + Duration::from_secs(6));
+}
+
+#[tokio::test]
+async fn a_leader_outlasts_an_outage_past_its_deadline_if_the_lease_is_still_its_own() {
+    let world = World::setup().args(&SHORT_LEASE).proxied().without_sidecar().await;
+    let leader = replica(&world, "one").await;
+    for (round, begin_outage) in (1..).zip([Proxy::cut, Proxy::blackhole]) {
+        until_leading(&leader).await;
+        begin_outage(world.proxy());
+        let pauses = || async { leader.log().matches("Starting nothing").count() };
+        until("the leader to pause", pauses, |&pauses| pauses >= round).await;
+        world.proxy().restore();
+        world.barrier().await;
+    }
+    assert_eq!(lease(&world).await.spec.unwrap().lease_transitions, Some(0));
+}
+
+#[tokio::test]
+async fn a_leader_without_its_driver_gives_way_to_a_replica_that_has_one() {
+    let world = World::setup().args(&LONG_LEASE).without_sidecar().await;
+    let leader = replica(&world, "one").await;
+    until_leading(&leader).await;
+    world.plugin.stop().await;
+    leader.until_logged("Offering the lease").await;
+    assert!(leads(&leader).await, "it leads for as long as nobody better is there");
+
+    let socket = world.plane.sandbox().new_path("csi", "sock");
+    let _plugin = Plugin::start(&socket, Options::new(world.driver()), Script::default()).await;
+    world.start_sidecar_with(|it| {
+        it.env("HOSTNAME", "two").args(["--csi-address", socket.to_str().unwrap()])
+    });
+    world.barrier().await;
+    leader.until_logged("No longer the leader").await;
+    assert_eq!((holder(&world).await.unwrap().as_str(), leader.exit_status()), ("two", None));
 }
 
 #[tokio::test]

@@ -1,10 +1,13 @@
 //! The sidecar as a process in production: election, signals, the driver's socket, HTTP, access.
 
 mod access;
+mod backend;
 mod driver;
 mod election;
 mod observing;
+mod per_node;
 mod stopping;
+mod stuck;
 mod versions;
 
 use k8s_openapi::api::coordination::v1::Lease;

@@ -8,6 +8,7 @@ mod barrier;
 mod claims;
 mod replica;
 mod setup;
+pub mod webhook;
 
 use std::fmt::Debug;
 use std::path::PathBuf;

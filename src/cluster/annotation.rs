@@ -1,0 +1,20 @@
+//! The annotations that we read or write.
+
+use crate::decide::call::PerKind;
+
+/// On a claim: each new value makes the sidecar skip its present wait, once.
+pub const RETRY: &str = "csi-modifier/retry";
+/// On a claim: the last value of [`RETRY`] that was acted on.
+pub const RETRY_HONOURED: &str = "csi-modifier/retry-honoured";
+/// On a claim: the time, in RFC 3339, at which a cooldown ends and the call is sent again.
+pub const NEXT_TRY: PerKind<&str> =
+    PerKind { modify: "csi-modifier/modify-next-try", expand: "csi-modifier/expand-next-try" };
+/// On the Lease: its holder's [`Settings`](super::settings::Settings), as JSON.
+pub const SETTINGS: &str = "csi-modifier/settings";
+/// On the Lease: tells apart processes that share a hostname, for people. It proves nothing.
+pub const PROCESS: &str = "csi-modifier/process";
+pub const NODE_EXPANSION_NOT_REQUIRED: &str = "volume.kubernetes.io/node-expansion-not-required";
+pub const STORAGE_RESIZER: &str = "volume.kubernetes.io/storage-resizer";
+pub const PRE_RESIZE_CAPACITY: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
+pub const MODIFY_SECRET_NAME: &str = "volume.kubernetes.io/controller-modify-secret-name";
+pub const MODIFY_SECRET_NAMESPACE: &str = "volume.kubernetes.io/controller-modify-secret-namespace";

@@ -1,0 +1,28 @@
+//! The flags that the engine reads.
+
+use std::time::Duration;
+
+use super::election::ElectionConfig;
+use crate::decide::reconcile::error_rules::ErrorRule;
+use crate::decide::reconcile::situation::Config;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EngineConfig {
+    pub reconcile: Config,
+    /// The most calls in flight, of each kind.
+    pub workers: usize,
+    /// The deadline of a call.
+    pub timeout: Duration,
+    pub resync_period: Option<Duration>,
+    pub error_rules: Vec<ErrorRule>,
+    pub election: Option<ElectionConfig>,
+    pub scope: Scope,
+}
+
+/// Whose volumes the engine is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Cluster,
+    /// One node's. Nothing is kept of any other claim.
+    Node,
+}

@@ -1,0 +1,88 @@
+//! What a failed call says: about the volume, about the backend, and about when to try again.
+
+use std::time::Duration;
+
+use super::error_rules::{ErrorRule, Meaning, meaning};
+use crate::decide::call::{CallError, Code, Failure, FailureKind, Kind, Origin};
+
+/// Some drivers answer their own expired deadline with a final code while the cloud carries on.
+const END_OF_DEADLINE: Duration = Duration::from_millis(100);
+const LONGEST_RETRY_INFO: Duration = Duration::from_hours(1);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnosis {
+    pub failure: Failure,
+    pub kind: FailureKind,
+    pub meaning: Option<Meaning>,
+    /// How long the backend is known to refuse this call.
+    pub wait: Option<Duration>,
+}
+
+/// How long a call took, and how long it was allowed.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    pub took: Duration,
+    pub deadline: Duration,
+}
+
+impl Diagnosis {
+    pub fn new(error: CallError, call: Kind, timing: Timing, rules: &[ErrorRule]) -> Self {
+        let CallError { mut failure, retry_delay } = error;
+        if timing.took + END_OF_DEADLINE.min(timing.deadline / 2) >= timing.deadline {
+            failure.origin = Origin::Local;
+        }
+        let meaning = meaning(rules, &failure).filter(|_| failure.origin == Origin::Driver);
+        let kind = match (failure.kind(call), meaning) {
+            (FailureKind::Infeasible, _) if call == Kind::Modify => FailureKind::Infeasible,
+            (FailureKind::Infeasible, Some(_)) | (_, Some(Meaning::OutOfQuota)) => {
+                FailureKind::Stopped
+            }
+            (by_code, Some(Meaning::Throttled | Meaning::CoolingDown(_)) | None) => by_code,
+        };
+        let cooldown = match meaning {
+            Some(Meaning::CoolingDown(length)) => Some(length),
+            Some(Meaning::Throttled | Meaning::OutOfQuota) | None => None,
+        };
+        let asked_for = retry_delay.filter(|delay| !delay.is_zero());
+        let wait = asked_for.map(|delay| delay.min(LONGEST_RETRY_INFO)).or(cooldown);
+        Self { failure, kind, meaning, wait }
+    }
+
+    /// Whether a backend that is overloaded or down could have caused this.
+    pub fn may_be_backend(&self) -> bool {
+        match self.meaning {
+            _ if self.kind == FailureKind::Infeasible => false,
+            Some(Meaning::Throttled) => true,
+            Some(Meaning::CoolingDown(_) | Meaning::OutOfQuota) => false,
+            None => !matches!(
+                self.failure.code,
+                Code::NotFound
+                    | Code::AlreadyExists
+                    | Code::FailedPrecondition
+                    | Code::OutOfRange
+                    | Code::Unimplemented
+            ),
+        }
+    }
+
+    pub fn says_throttled(&self) -> bool {
+        self.meaning == Some(Meaning::Throttled) || self.is(Code::ResourceExhausted)
+    }
+
+    /// Whether the driver chose this code, and no rule reads it otherwise.
+    pub fn is(&self, code: Code) -> bool {
+        self.failure.origin == Origin::Driver && self.failure.code == code && self.meaning.is_none()
+    }
+}
+
+/// What a failure is put down to, going by the calls for other volumes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Blame {
+    Volume,
+    /// Some calls fail and others succeed.
+    Throttle,
+    /// The same, and first tries are being paced for it.
+    ThrottleOnFirstTries,
+    /// All calls fail.
+    Outage,
+}

@@ -1,0 +1,166 @@
+//! From the driver's answer to the volume and the claim.
+
+use super::size::describe;
+use crate::decide::call::{Failure, FailureKind, Kind, Origin};
+use crate::decide::objects::claim::{Claim, Resize};
+use crate::decide::objects::condition::ConditionType::{
+    self, ControllerResizeError, FileSystemResizePending, NodeResizeError, Resizing,
+};
+use crate::decide::objects::condition::{Cause, Reason};
+use crate::decide::objects::quantity::Bytes;
+use crate::decide::reconcile::context::Context;
+use crate::decide::reconcile::effect::{Goal, Reply, Request, Step, VolumeChange};
+use crate::decide::reconcile::event::{Event, EventReason};
+use crate::decide::reconcile::operation::Phase;
+use crate::decide::reconcile::situation::{Recovery, Situation};
+
+/// How a reply with less than was asked for is taken.
+pub enum Shortfall {
+    /// The volume did grow, and the node can use that much.
+    Usable(Cause),
+    Fault(Cause),
+}
+
+pub fn shortfall(claim: &Claim, size: Bytes, reply: Reply) -> Option<Shortfall> {
+    let (Reply::Expanded(got) | Reply::AwaitsNode(got)) = reply else { return None };
+    let cause = too_small(got, size)?;
+    let is_usable = matches!(reply, Reply::AwaitsNode(_)) && got > claim.capacity;
+    Some(if is_usable { Shortfall::Usable(cause) } else { Shortfall::Fault(cause) })
+}
+
+fn too_small(got: Bytes, size: Bytes) -> Option<Cause> {
+    (got < size).then(|| {
+        let message = format!(
+            "the driver answered OK with a capacity of {got}, less than the {size} asked for"
+        );
+        Cause::new(Reason::CapacityTooSmall, message)
+    })
+}
+
+pub(super) fn store_answer(cx: &mut Context) -> Option<Step> {
+    let at = cx.at;
+    let is_open = |size: Bytes| at.recovery() == Recovery::Off || at.claim.allocated == Some(size);
+    match cx.operation.phase.clone() {
+        Phase::Idle | Phase::InFlight(_) => None,
+        Phase::Succeeded(_, reply) => Some(grow_volume(&at, reply)),
+        Phase::VolumeWritten(Goal::Size(size), Reply::Expanded(capacity)) if is_open(size) => {
+            let event = Event::succeeded(&Goal::Size(capacity), &at.claim.volume);
+            cx.store(finished(&at, capacity), Some(event))
+        }
+        Phase::VolumeWritten(Goal::Size(size), Reply::AwaitsNode(capacity)) if is_open(size) => {
+            let message = format!(
+                "Volume {} has grown to {capacity}; the node does the rest",
+                at.claim.volume
+            );
+            let event = Event::new(EventReason::FileSystemResizeRequired, message);
+            cx.store(handed_to_the_node(&at, size, capacity), Some(event))
+        }
+        Phase::Failed(Goal::Size(size), failure, cause)
+            if is_open(size) && at.claim.wants_more_space() =>
+        {
+            cx.store(with_failure(cx.with_next_try(), &at, failure, &cause), None)
+        }
+        Phase::VolumeWritten(..) | Phase::Failed(..) => cx.forget_answer(None),
+    }
+}
+
+pub(super) fn grow_volume(at: &Situation, reply: Reply) -> Step {
+    let (capacity, awaits_node) = match reply {
+        Reply::AwaitsNode(capacity) => (capacity, true),
+        Reply::Expanded(capacity) => (capacity, false),
+        Reply::Modified => (at.volume.capacity, false),
+    };
+    let annotate =
+        awaits_node && at.config.annotate_fs_resize && at.volume.pre_resize_capacity.is_none();
+    Step::Ask(Request::WriteVolume(VolumeChange::Capacity {
+        capacity: (capacity > at.volume.capacity).then_some(capacity),
+        pre_resize_capacity: annotate.then_some(at.claim.capacity),
+    }))
+}
+
+fn finished(at: &Situation, capacity: Bytes) -> Claim {
+    let mut after = Claim { capacity: capacity.max(at.claim.capacity), ..at.claim.clone() };
+    after.conditions.remove(&ConditionType::OF_SIZE);
+    if at.recovery() == Recovery::On {
+        after.resize = Resize::None;
+        after.node_expansion_not_required = true;
+    }
+    after
+}
+
+fn handed_to_the_node(at: &Situation, size: Bytes, capacity: Bytes) -> Claim {
+    if at.claim.capacity >= size.min(capacity) {
+        // The kubelet is already through, and would never clear a second hand-over.
+        let node_expansion_not_required = at.claim.node_expansion_not_required;
+        return Claim { node_expansion_not_required, ..finished(at, at.claim.capacity) };
+    }
+    let (mut after, now) = (at.claim.clone(), at.now.wall);
+    set_progress(&mut after, Reason::Absent, at);
+    match (at.recovery(), after.resize) {
+        (Recovery::Off, _) => after.conditions.remove(&[Resizing]),
+        (Recovery::On, Resize::NodeResizeInProgress) => {
+            after.conditions.remove(&[ControllerResizeError])
+        }
+        (Recovery::On, state) => {
+            after.resize = Resize::NodeResizePending;
+            // The kubelet stores the allocated size as the capacity, whatever the volume has.
+            after.allocated = Some(size.min(capacity));
+            after.conditions.remove(&[ControllerResizeError, NodeResizeError]);
+            if state != Resize::NodeResizePending {
+                after.conditions.set_probed(FileSystemResizePending, now);
+            }
+        }
+    }
+    if let Some(cause) = too_small(capacity, size).filter(|_| at.recovery() == Recovery::On) {
+        after.conditions.set(ControllerResizeError, cause.reason, &cause.message, now);
+    }
+    let message = "The volume has grown. Its file system follows when a pod that uses the claim runs on a node.";
+    after.conditions.set(FileSystemResizePending, Reason::Absent, message, now);
+    describe(&mut after, at);
+    after
+}
+
+fn with_failure(mut after: Claim, at: &Situation, failure: FailureKind, cause: &Cause) -> Claim {
+    if at.recovery() == Recovery::On {
+        let reason = progress(&after, failure, cause);
+        set_progress(&mut after, reason, at);
+        after.conditions.set_error(ControllerResizeError, cause, at.now.wall);
+        if failure == FailureKind::Infeasible {
+            after.resize = Resize::ControllerResizeInfeasible;
+            after.conditions.set(
+                ControllerResizeError,
+                cause.reason.clone(),
+                &cause.message,
+                at.now.wall,
+            );
+        }
+    }
+    describe(&mut after, at);
+    if after != *at.claim {
+        // The slow interval runs from this time, also for the next leader.
+        after.conditions.set_probed(ControllerResizeError, at.now.wall);
+    }
+    after
+}
+
+/// The reason of `Resizing` says whether the call may be running, where the state and the error's
+/// code would mislead.
+fn progress(claim: &Claim, failure: FailureKind, cause: &Cause) -> Reason {
+    let Reason::Failed(code) = cause.reason else { return Reason::Absent };
+    let by_code =
+        Failure { code, origin: Origin::Driver, message: cause.message.clone() }.kind(Kind::Expand);
+    let is_plain = failure == by_code && claim.resize == Resize::ControllerResizeInProgress;
+    match failure {
+        FailureKind::MaybeRunning if !is_plain => Reason::AwaitingOutcome,
+        FailureKind::Stopped if by_code == FailureKind::MaybeRunning => Reason::AwaitingRetry,
+        FailureKind::MaybeRunning | FailureKind::Stopped | FailureKind::Infeasible => {
+            Reason::Absent
+        }
+    }
+}
+
+fn set_progress(claim: &mut Claim, reason: Reason, at: &Situation) {
+    if let Some(message) = claim.conditions.get(Resizing).map(|it| it.message.clone()) {
+        claim.conditions.set(Resizing, reason, &message, at.now.wall);
+    }
+}

@@ -1,0 +1,99 @@
+//! Which size a claim needs next, and why a request waits.
+
+use crate::decide::objects::claim::{Claim, Resize};
+use crate::decide::objects::condition::ConditionType::{FileSystemResizePending, Resizing};
+use crate::decide::objects::condition::Reason;
+use crate::decide::objects::quantity::Bytes;
+use crate::decide::objects::volume::Volume;
+use crate::decide::reconcile::operation::Pin;
+use crate::decide::reconcile::situation::{Expander, Recovery, Situation};
+
+/// The claim's resize state. Kubelets before 1.31.9 finish and still leave theirs behind.
+pub fn state(claim: &Claim) -> Resize {
+    let is_finished = claim.allocated.is_some_and(|allocated| claim.capacity >= allocated);
+    if claim.resize.awaits_node() && is_finished { Resize::None } else { claim.resize }
+}
+
+/// Whether a kubelet has stored an allocated size that the driver never gave.
+pub fn lacks_capacity(claim: &Claim, volume: &Volume) -> bool {
+    claim.allocated == Some(claim.capacity) && volume.capacity < claim.capacity
+}
+
+/// The size for which, by the claim's own record, a call may be running.
+///
+/// A repeat at the allocated size keeps the state, which may be Infeasible. Such a call is
+/// recorded in the reason of `Resizing` instead, so that it too pins the size across a restart.
+/// A kubelet that finishes wipes state and conditions; an allocated size that the volume has not
+/// reached is then the only trace of such a call.
+pub fn maybe_under_way(at: &Situation) -> Option<Bytes> {
+    let Situation { claim, volume, .. } = at;
+    let allocated = claim.allocated?;
+    let is_open = claim.resize == Resize::ControllerResizeInProgress
+        || claim.conditions.reason(Resizing) == Some(&Reason::AwaitingOutcome)
+        || (claim.resize == Resize::None && allocated > claim.capacity.max(volume.capacity));
+    is_open.then_some(allocated)
+}
+
+/// `None` if the claim is big enough, or if it is the node's turn.
+pub fn size_to_send(at: &Situation, pin: Pin) -> Option<Bytes> {
+    let Situation { claim, volume, config, .. } = at;
+    if !claim.wants_more_space() {
+        return None;
+    }
+    let (request, allocated) = (claim.request, claim.allocated.unwrap_or(claim.request));
+    let volume_is_short = volume.capacity < request;
+    let node_was_told = claim.conditions.has(FileSystemResizePending);
+    if at.recovery() == Recovery::Off {
+        return (volume_is_short || !node_was_told).then_some(request);
+    }
+    let is_node_only = config.capabilities.expand == Some(Expander::NodeOnly);
+    let size = match (state(claim), volume_is_short) {
+        (Resize::Unknown, _) => return None,
+        (Resize::None, false) if claim.allocated.is_none() && node_was_told => return None,
+        (Resize::None, false) => allocated.max(request),
+        (Resize::NodeResizePending | Resize::NodeResizeInProgress, false) => return None,
+        (Resize::NodeResizePending | Resize::NodeResizeInProgress, true)
+            if volume.capacity < allocated =>
+        {
+            allocated
+        }
+        (Resize::NodeResizeInProgress, true) => return None,
+        (Resize::NodeResizeInfeasible, false) if is_node_only => request,
+        (Resize::NodeResizeInfeasible, _) => allocated,
+        // A kubelet that has not begun reads the allocated size afresh, so it can still change.
+        (
+            Resize::None
+            | Resize::NodeResizePending
+            | Resize::ControllerResizeInProgress
+            | Resize::ControllerResizeInfeasible,
+            true,
+        ) => request,
+        // What the volume already has is enough, and the node has still to hear of it.
+        (Resize::ControllerResizeInProgress | Resize::ControllerResizeInfeasible, false) => {
+            allocated.min(volume.capacity).max(request)
+        }
+    };
+    Some(if pin == Pin::Pinned { allocated } else { size })
+}
+
+/// Brings the message of `Resizing` up to date with the request.
+pub(super) fn describe(claim: &mut Claim, at: &Situation) {
+    let Some(reason) = claim.conditions.reason(Resizing).cloned() else { return };
+    let (request, allocated) = (claim.request, claim.allocated.unwrap_or(claim.request));
+    let message = match (claim.next_try.expand, claim.resize) {
+        (Some(next_try), _) => format!("The next try is at {next_try}"),
+        _ if request <= allocated => String::new(),
+        (_, Resize::NodeResizeInProgress) => {
+            format!(
+                "The request for {request} waits until the node has grown the volume to {allocated}"
+            )
+        }
+        (_, Resize::NodeResizeInfeasible) => {
+            format!(
+                "The request for {request} waits, as the node refuses to grow the volume to {allocated}"
+            )
+        }
+        _ => String::new(),
+    };
+    claim.conditions.set(Resizing, reason, &message, at.now.wall);
+}

@@ -1,0 +1,212 @@
+//! From a request for more space to the call.
+
+use super::answer::{grow_volume, store_answer};
+use super::size::{describe, lacks_capacity, maybe_under_way, size_to_send, state};
+use crate::decide::call::Kind;
+use crate::decide::objects::access_mode::{CsiMode, csi_mode};
+use crate::decide::objects::claim::{Claim, Resize};
+use crate::decide::objects::condition::ConditionType::{
+    self, ControllerResizeError, FileSystemResizePending, NodeResizeError, Resizing,
+};
+use crate::decide::objects::condition::{Cause, Reason};
+use crate::decide::objects::quantity::Bytes;
+use crate::decide::objects::volume::Source;
+use crate::decide::reconcile::context::{Context, Obstacle};
+use crate::decide::reconcile::effect::{
+    Call, Goal, Purpose, Reply, Request, Step, VolumeChange, Wait,
+};
+use crate::decide::reconcile::event::Event;
+use crate::decide::reconcile::operation::{InUse, Phase, Pin};
+use crate::decide::reconcile::situation::{Expander, Recovery, Situation, Usage};
+
+pub fn next(cx: &mut Context) -> Step {
+    let storing = store_answer(cx);
+    if let Some(step) = storing {
+        return step;
+    }
+    let (at, claim) = (cx.at, cx.at.claim);
+    if matches!(cx.operation.phase, Phase::InFlight(_)) {
+        return Step::Wait(Wait::Answer);
+    }
+    let Some(expander) = at.config.capabilities.expand.filter(|_| at.is_ours(Kind::Expand)) else {
+        return cx.not_ours();
+    };
+    let has_record =
+        claim.conditions.has(Resizing) || claim.conditions.has(FileSystemResizePending);
+    if claim.resize == Resize::None && !has_record {
+        cx.operation.forget_calls();
+    }
+    let pin = cx.operation.pin(maybe_under_way(&at).map(Goal::Size).as_ref());
+    let size = size_to_send(&at, pin);
+    // An annotation that will not go must not hold up the next expansion.
+    if has_outlived_annotation(&at) && (size.is_none() || cx.operation.api.failures == 0) {
+        return Step::Ask(Request::WriteVolume(VolumeChange::DropPreResizeCapacity));
+    }
+    let Some(size) = size else { return come_to_rest(cx) };
+    let is_recorded = claim.allocated.unwrap_or(claim.request) == size;
+    cx.aim_at(&Goal::Size(size), Some(Goal::Size(claim.request)), pin, is_recorded);
+    // What a driver allows can depend on the volume's class.
+    cx.depends_on(&claim.current);
+
+    let refusal: Option<&[_]> = match (at.recovery(), claim.resize) {
+        (Recovery::Off, _) => cx.operation.slow.map(|_| &[][..]),
+        _ if !is_recorded || pin == Pin::Pinned => None,
+        (_, Resize::ControllerResizeInfeasible) => Some(&[ControllerResizeError]),
+        // The hand-over's time is by our own clock, and the node's may be anything.
+        (_, Resize::NodeResizeInfeasible) => Some(&[NodeResizeError, FileSystemResizePending]),
+        _ => None,
+    };
+    let rest_of_interval = refusal.and_then(|since| cx.slow_wait(since));
+    if let Some(rest_of_interval) = rest_of_interval {
+        return wait(cx, rest_of_interval);
+    }
+    if size.to_wire().is_none() {
+        let message = format!("the request is beyond the {} bytes that CSI can express", i64::MAX);
+        return blocked(cx, size, Cause::new(Reason::SizeTooLarge, message), Wait::Unblocked);
+    }
+    match expander {
+        Expander::Controller => ask_the_driver(cx, size),
+        Expander::NodeOnly => leave_it_to_the_node(cx, size),
+    }
+}
+
+/// Whether the node has grown the file system that `pre-resize-capacity` speaks of. It stores the
+/// allocated size, which is below the volume's if the driver rounded up.
+fn has_outlived_annotation(Situation { claim, volume, config, .. }: &Situation) -> bool {
+    let Some(before) = volume.pre_resize_capacity else { return false };
+    let has_finished = claim.allocated.is_some_and(|allocated| claim.capacity >= allocated);
+    config.annotate_fs_resize
+        && (claim.capacity >= volume.capacity || (has_finished && claim.capacity > before))
+}
+
+/// Clears what has outlived its cause, and says why a larger request waits for the node.
+fn come_to_rest(cx: &Context) -> Step {
+    let Situation { claim, volume, .. } = cx.at;
+    let mut after = claim.clone();
+    if state(claim) != claim.resize {
+        after.resize = Resize::None;
+        after.conditions.remove(&ConditionType::OF_SIZE);
+    }
+    if volume.capacity >= claim.request && claim.resize != Resize::Unknown {
+        after.conditions.remove(&[ControllerResizeError]);
+        after.next_try.expand = None;
+    }
+    describe(&mut after, &cx.at);
+    let idle =
+        if lacks_capacity(claim, volume) { Step::Wait(Wait::LargerRequest) } else { Step::Rest };
+    if after == *claim {
+        return idle;
+    }
+    cx.write(after, Purpose::Report, None).unwrap_or(idle)
+}
+
+/// Waits, but first tells the user if a newer request has queued up meanwhile.
+fn wait(cx: &Context, until: Wait) -> Step {
+    let mut after = cx.at.claim.clone();
+    describe(&mut after, &cx.at);
+    cx.write(after, Purpose::Report, None).unwrap_or(Step::Wait(until))
+}
+
+fn ask_the_driver(cx: &mut Context, size: Bytes) -> Step {
+    let mode = match mode_to_send(&cx.at) {
+        Ok(mode) => mode,
+        Err(cause) => return blocked(cx, size, cause, Wait::Unblocked),
+    };
+    follow_pods(cx);
+    if cx.operation.in_use.is_some() && matches!(cx.at.usage, Usage::InUse | Usage::Unknown) {
+        return Step::Wait(Wait::Pods);
+    }
+    match cx.obstacle(cx.at.volume.access.expand_secret.as_ref()) {
+        Some(Obstacle::Blocked(cause, until)) => blocked(cx, size, cause, until),
+        Some(Obstacle::Wait(until)) => wait(cx, until),
+        Some(Obstacle::Unread(secret)) => Step::Ask(Request::ReadSecret(secret)),
+        None => cx
+            .intend(with_intent(&cx.at, size), Resizing)
+            .unwrap_or(Step::Call(Call::Expand { size, mode })),
+    }
+}
+
+/// Carries on as if the driver had answered that size, with node expansion required.
+fn leave_it_to_the_node(cx: &mut Context, size: Bytes) -> Step {
+    let Situation { claim, volume, .. } = cx.at;
+    let has_refused_size = claim.resize == Resize::NodeResizeInfeasible
+        && claim.allocated.is_some_and(|refused| volume.capacity <= refused);
+    if has_refused_size && size < volume.capacity {
+        // The volume never had that size, and a kubelet keeps trying while it exceeds the claim's.
+        let lower = VolumeChange::Capacity { capacity: Some(size), pre_resize_capacity: None };
+        return Step::Ask(Request::WriteVolume(lower));
+    }
+    cx.intend(with_intent(&cx.at, size), Resizing).unwrap_or_else(|| {
+        cx.events.push(Event::started(&Goal::Size(size), &claim.volume));
+        cx.operation.phase = Phase::Succeeded(Goal::Size(size), Reply::AwaitsNode(size));
+        cx.operation.slow = None;
+        grow_volume(&cx.at, Reply::AwaitsNode(size))
+    })
+}
+
+fn mode_to_send(at: &Situation) -> Result<CsiMode, Cause> {
+    if let Source::Untranslatable(why) = &at.volume.access.source {
+        return Err(Cause::new(Reason::InvalidVolumeSource, why));
+    }
+    csi_mode(&at.volume.access.modes, at.config.capabilities.single_node_modes)
+}
+
+/// After an in-use answer, the last pod's going ends the backoff.
+fn follow_pods(cx: &mut Context) {
+    match (cx.at.usage, cx.operation.in_use) {
+        (Usage::InUse, Some(_)) => cx.operation.in_use = Some(InUse::PodSeen),
+        (Usage::Free, Some(InUse::PodSeen)) => {
+            cx.operation.in_use = Some(InUse::Reported);
+            // The volume may take a moment to detach, and the next retry should come soon.
+            cx.operation.reset_backoff();
+        }
+        _ => {}
+    }
+}
+
+fn blocked(cx: &mut Context, size: Bytes, cause: Cause, until: Wait) -> Step {
+    let goal = Goal::Size(size);
+    let write = match cx.at.recovery() {
+        Recovery::On => cx.report(cx.at.claim.clone(), ControllerResizeError, &goal, &cause),
+        Recovery::Off => {
+            if cx.operation.announced.as_ref() != Some(&cause) {
+                cx.events.push(cx.blocked_event(&goal, &cause));
+                cx.operation.announced = Some(cause);
+            }
+            None
+        }
+    };
+    write.unwrap_or(Step::Wait(until))
+}
+
+fn with_intent(at: &Situation, size: Bytes) -> Claim {
+    let mut after = at.claim.clone();
+    let mut reason = Reason::Absent;
+    after.next_try.expand = None;
+    match at.recovery() {
+        Recovery::Off => after.conditions.remove(&[FileSystemResizePending]),
+        Recovery::On => {
+            after.node_expansion_not_required = false;
+            if after.conditions.reason(ControllerResizeError).is_some_and(Reason::is_block) {
+                after.conditions.remove(&[ControllerResizeError]);
+            }
+            // A kubelet must not start on a size that the volume has yet to reach.
+            if after.allocated != Some(size) || after.resize == Resize::NodeResizePending {
+                after.allocated = Some(size);
+                after.resize = Resize::ControllerResizeInProgress;
+                after.conditions.remove(&[
+                    FileSystemResizePending,
+                    ControllerResizeError,
+                    NodeResizeError,
+                ]);
+            } else if after.resize == Resize::ControllerResizeInProgress {
+                reason = after.conditions.reason(Resizing).cloned().unwrap_or(reason);
+            } else {
+                reason = Reason::AwaitingOutcome;
+            }
+        }
+    }
+    after.conditions.set(Resizing, reason, "", at.now.wall);
+    describe(&mut after, at);
+    after
+}

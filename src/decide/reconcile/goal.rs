@@ -1,0 +1,43 @@
+//! What a call is meant to achieve.
+
+use std::fmt;
+
+use crate::decide::Name;
+use crate::decide::call::Kind;
+use crate::decide::objects::quantity::Bytes;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Goal {
+    /// Forward, to the target.
+    Class(Name),
+    /// Back, to the current class.
+    Rollback(Name),
+    Size(Bytes),
+}
+
+impl Goal {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Class(_) | Self::Rollback(_) => Kind::Modify,
+            Self::Size(_) => Kind::Expand,
+        }
+    }
+
+    pub fn class(&self) -> Option<&Name> {
+        match self {
+            Self::Class(class) | Self::Rollback(class) => Some(class),
+            Self::Size(_) => None,
+        }
+    }
+}
+
+/// Completes a sentence that starts with a verb: "Applying …", "Could not apply …".
+impl fmt::Display for Goal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Class(class) => write!(f, "class {class}"),
+            Self::Rollback(class) => write!(f, "the rollback to class {class}"),
+            Self::Size(size) => write!(f, "size {size}"),
+        }
+    }
+}

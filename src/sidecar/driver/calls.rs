@@ -1,0 +1,188 @@
+//! The calls that go over a connection, each timed for the metrics.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::describe::Introspect;
+use crate::csi::proto::volume_capability::access_mode::Mode;
+use crate::csi::proto::volume_capability::{AccessMode, AccessType, BlockVolume, MountVolume};
+use crate::csi::proto::*;
+use crate::csi::{Connection, Rpc};
+use crate::decide::Name;
+use crate::decide::call::{CallError, Code, Failure};
+use crate::decide::engine::Subject;
+use crate::decide::objects::access_mode::CsiMode;
+use crate::decide::objects::quantity::Bytes;
+use crate::decide::objects::secret::Secrets;
+use crate::decide::objects::topology::Node;
+use crate::decide::objects::volume::{Layout, Source};
+use crate::decide::reconcile::effect::{Call, Reply};
+use crate::decide::reconcile::situation::Capabilities;
+use crate::redact::redact;
+use crate::sidecar::metrics::Metrics;
+
+#[derive(Clone)]
+pub struct Metered {
+    pub connection: Connection,
+    pub timeout: Duration,
+    pub metrics: Arc<Metrics>,
+}
+
+impl Metered {
+    async fn call<R: Rpc>(&self, request: R, source: &Source) -> Result<R::Reply, CallError> {
+        let started = Instant::now();
+        let result = self.connection.call_with_details(request, self.timeout).await;
+        let code = result.as_ref().map_or_else(|error| error.failure.code, |_| Code::OK);
+        self.metrics.call_ended(R::PATH, code, source, started.elapsed());
+        result
+    }
+
+    async fn ask<R: Rpc + Default>(&self) -> Result<R::Reply, Failure> {
+        self.call(R::default(), &Source::Csi).await.map_err(|error| error.failure)
+    }
+
+    pub async fn topology(&self) -> Result<BTreeMap<String, String>, Failure> {
+        Ok(self.ask::<NodeGetInfoRequest>().await?.accessible_topology.unwrap_or_default().segments)
+    }
+}
+
+impl Introspect for Metered {
+    async fn is_ready(&self) -> Result<bool, Failure> {
+        Ok(self.ask::<ProbeRequest>().await?.ready.is_none_or(|ready| ready.value))
+    }
+
+    async fn name(&self) -> Result<String, Failure> {
+        Ok(self.ask::<GetPluginInfoRequest>().await?.name)
+    }
+
+    async fn services(&self) -> Result<Vec<plugin_capability::service::Type>, Failure> {
+        let all = self.ask::<GetPluginCapabilitiesRequest>().await?.capabilities.into_iter();
+        let service = |capability: PluginCapability| match capability.r#type? {
+            plugin_capability::Type::Service(service) => Some(service.r#type()),
+            plugin_capability::Type::VolumeExpansion(_) => None,
+        };
+        Ok(all.filter_map(service).collect())
+    }
+
+    async fn controller_rpcs(
+        &self,
+    ) -> Result<Vec<controller_service_capability::rpc::Type>, Failure> {
+        let all = self.ask::<ControllerGetCapabilitiesRequest>().await?.capabilities.into_iter();
+        let known = all.filter_map(|capability| capability.r#type);
+        Ok(known.map(|controller_service_capability::Type::Rpc(rpc)| rpc.r#type()).collect())
+    }
+
+    async fn node_rpcs(&self) -> Result<Vec<node_service_capability::rpc::Type>, Failure> {
+        let all = self.ask::<NodeGetCapabilitiesRequest>().await?.capabilities.into_iter();
+        let known = all.filter_map(|capability| capability.r#type);
+        Ok(known.map(|node_service_capability::Type::Rpc(rpc)| rpc.r#type()).collect())
+    }
+}
+
+/// A connection to a driver whose name and capabilities are known.
+#[derive(Clone)]
+pub struct Driver {
+    pub(super) metered: Metered,
+    pub name: Name,
+    /// What it offers and the flags allow.
+    pub capabilities: Capabilities,
+    /// Set if only this node's volumes are ours.
+    pub node: Option<Node>,
+}
+
+/// A call, ready to be sent.
+pub struct CallRequest {
+    request: Message,
+    source: Source,
+    secrets: Secrets,
+}
+
+enum Message {
+    Modify(ControllerModifyVolumeRequest),
+    Expand(ControllerExpandVolumeRequest),
+}
+
+impl Driver {
+    pub async fn send(
+        &self,
+        CallRequest { request, source, secrets }: CallRequest,
+    ) -> Result<Reply, CallError> {
+        let result = match request {
+            Message::Modify(request) => {
+                self.metered.call(request, &source).await.map(|_| Reply::Modified)
+            }
+            Message::Expand(request) => self.metered.call(request, &source).await.map(|reply| {
+                let capacity = Bytes::from_wire(reply.capacity_bytes);
+                if reply.node_expansion_required {
+                    Reply::AwaitsNode(capacity)
+                } else {
+                    Reply::Expanded(capacity)
+                }
+            }),
+        };
+        result.map_err(|mut error| {
+            // Some drivers quote their whole request in an error.
+            error.failure.message = redact(&error.failure.message, secrets.expose()).into();
+            error
+        })
+    }
+}
+
+impl CallRequest {
+    pub fn new(call: &Call, subject: &Subject, secrets: Secrets) -> Self {
+        let volume_id = subject.volume.handle.to_string();
+        let request = match call {
+            Call::Modify { class, .. } => Message::Modify(ControllerModifyVolumeRequest {
+                volume_id,
+                secrets: secrets.expose().clone(),
+                mutable_parameters: class.parameters.clone(),
+            }),
+            Call::Expand { size, mode } => Message::Expand(ControllerExpandVolumeRequest {
+                volume_id,
+                secrets: secrets.expose().clone(),
+                capacity_range: size
+                    .to_wire()
+                    .map(|required_bytes| CapacityRange { required_bytes, limit_bytes: 0 }),
+                volume_capability: Some(capability(&subject.volume.access.layout, *mode)),
+            }),
+        };
+        Self { request, source: subject.volume.access.source.clone(), secrets }
+    }
+
+    /// Adds the names of the claim and the volume to a modification's parameters.
+    pub fn add_metadata(&mut self, subject: &Subject) {
+        let Message::Modify(request) = &mut self.request else { return };
+        let names = [
+            ("pvc/name", &subject.key.name),
+            ("pvc/namespace", &subject.key.namespace),
+            ("pv/name", &subject.claim.volume),
+        ];
+        request.mutable_parameters.extend(
+            names.map(|(key, name)| (format!("csi.storage.k8s.io/{key}"), name.to_string())),
+        );
+    }
+}
+
+fn capability(layout: &Layout, mode: CsiMode) -> VolumeCapability {
+    let access_type = match layout {
+        Layout::Block => AccessType::Block(BlockVolume {}),
+        Layout::Mount { fs_type, options } => AccessType::Mount(MountVolume {
+            fs_type: fs_type.clone(),
+            mount_flags: options.clone(),
+        }),
+    };
+    let mode = match mode {
+        CsiMode::SingleNodeWriter => Mode::SingleNodeWriter,
+        CsiMode::SingleNodeSingleWriter => Mode::SingleNodeSingleWriter,
+        CsiMode::SingleNodeMultiWriter => Mode::SingleNodeMultiWriter,
+        CsiMode::MultiNodeReaderOnly => Mode::MultiNodeReaderOnly,
+        CsiMode::MultiNodeMultiWriter => Mode::MultiNodeMultiWriter,
+    };
+    VolumeCapability {
+        access_type: Some(access_type),
+        access_mode: Some(AccessMode { mode: mode.into() }),
+    }
+}

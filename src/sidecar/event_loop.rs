@@ -1,0 +1,176 @@
+//! Feeds the engine its inputs and the time, and starts the effects that come out.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use prometheus_client::metrics::gauge::Gauge;
+use tokio::sync::mpsc;
+use tokio::time::timeout_at;
+use tracing::field::display;
+
+use super::clock::Clock;
+use super::driver::{CallRequest, Driver};
+use super::effects::{Inbox, LeaseClient, Message, Requests, Watches};
+use super::health::Health;
+use super::metrics::WorkMetrics;
+use crate::cluster::events::Recorder;
+use crate::cluster::settings::Settings;
+use crate::decide::engine::{DriverStatus, Effect, Engine, Input, LeaseLost, Role};
+use crate::decide::objects::claim::{Key, Uid};
+use crate::decide::reconcile::event::{Event, EventReason};
+use crate::text::printable;
+
+/// Shared only with the scrape of the gauges.
+#[derive(Clone)]
+pub struct SharedEngine(pub Arc<Mutex<Engine>>);
+
+impl SharedEngine {
+    pub fn lock(&self) -> MutexGuard<'_, Engine> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct EventLoop {
+    pub engine: SharedEngine,
+    pub clock: Clock,
+    pub inbox: Inbox,
+    /// The latest connection, whether or not it is still open.
+    pub driver: Driver,
+    pub extra_metadata: bool,
+    pub requests: Requests,
+    pub watches: Watches,
+    pub recorder: Recorder,
+    pub leadership: Option<Leadership>,
+    pub metrics: WorkMetrics,
+    pub health: Arc<Health>,
+}
+
+pub struct Leadership {
+    pub lease: LeaseClient,
+    /// What the Lease says of us.
+    pub settings: Settings,
+    pub gauge: Gauge,
+    pub role: Role,
+}
+
+impl EventLoop {
+    pub async fn run(mut self, mut messages: mpsc::Receiver<Message>) -> Result<(), LeaseLost> {
+        loop {
+            let deadline = self.engine.lock().next_deadline();
+            let message = match deadline {
+                Some(due) => {
+                    timeout_at(self.clock.instant(due), messages.recv()).await.ok().flatten()
+                }
+                None => messages.recv().await,
+            };
+            let input = match message {
+                Some(Message::Input(input)) => input,
+                Some(Message::Connected(driver, start)) => {
+                    self.health.set_expands(driver.capabilities.expand.is_some());
+                    self.driver = driver;
+                    Input::Driver(DriverStatus::Connected(self.driver.capabilities, start))
+                }
+                None => Input::Tick,
+            };
+            let effects = self.engine.lock().handle(input, self.clock.steady(), self.clock.wall());
+            self.follow_role();
+            for effect in effects {
+                match effect {
+                    Effect::Exit(outcome) => return outcome,
+                    effect => self.start(effect),
+                }
+            }
+        }
+    }
+
+    fn start(&mut self, effect: Effect) {
+        match effect {
+            Effect::Watch(collection) => self.watches.start(collection),
+            Effect::Unwatch(collection) => self.watches.stop(&collection),
+            Effect::Request { id, request, subject, .. } => {
+                let requests = self.requests.clone();
+                self.spawn(async move {
+                    let result = requests.send(&request, &subject).await;
+                    Input::Response { claim: subject.key, id, result }
+                });
+            }
+            Effect::LookUp { id, claim } => {
+                let requests = self.requests.clone();
+                self.spawn(async move {
+                    Input::Response { result: requests.read_claim(&claim).await, claim, id }
+                });
+            }
+            Effect::Call { call, secrets, subject } => {
+                let mut request = CallRequest::new(&call, &subject, secrets);
+                if self.extra_metadata {
+                    request.add_metadata(&subject);
+                }
+                let (driver, counts) = (self.driver.clone(), self.metrics.calls.clone());
+                let (handle, kind) = (subject.volume.handle, call.goal().kind());
+                counts.sent(kind);
+                self.spawn(async move {
+                    let result = driver.send(request).await.inspect_err(|_| counts.failed(kind));
+                    Input::Reply { handle, kind, result }
+                });
+            }
+            Effect::Lease(request) => {
+                let Some(Leadership { lease, settings, .. }) = &self.leadership else { return };
+                let offered = self.driver.capabilities;
+                let settings = Settings {
+                    modify: offered.modify,
+                    expand: offered.expand.is_some(),
+                    ..settings.clone()
+                };
+                self.spawn(lease.clone().send(request, settings));
+            }
+            Effect::Event { claim, uid, event } => self.record(claim, uid, event),
+            Effect::Measure(measurement) => self.metrics.record(measurement),
+            Effect::LeftAlone(claim, kind) => {
+                tracing::warn!(%claim, operation = kind.as_str(), "Leaving alone a claim whose status is unknown to us");
+            }
+            Effect::Exit(_) => {}
+        }
+    }
+
+    fn spawn(&self, effect: impl Future<Output = Input> + Send + 'static) {
+        let inbox = self.inbox.clone();
+        tokio::spawn(async move { drop(inbox.send(Message::Input(effect.await)).await) });
+    }
+
+    /// Puts an event in the log and on the claim.
+    fn record(&mut self, claim: Key, uid: Uid, event: Event) {
+        let (reason, text) = (display(event.reason.as_str()), printable(&event.message));
+        match event.reason {
+            warning if warning.is_warning() => tracing::warn!(%claim, reason, "{text}"),
+            EventReason::VolumeModify | EventReason::Resizing => {
+                tracing::debug!(%claim, reason, "{text}")
+            }
+            _ => tracing::info!(%claim, reason, "{text}"),
+        }
+        let recorded = self.recorder.record(claim, uid, event);
+        self.metrics.dropped_events.inc_by(recorded.is_err().into());
+    }
+
+    fn follow_role(&mut self) {
+        let Some(leadership) = &mut self.leadership else { return };
+        let engine = self.engine.lock();
+        let (role, term_end) =
+            (engine.role(), self.clock.instant(engine.term_end().unwrap_or_default()));
+        // A write can wait in the client for longer than the term lasts.
+        self.requests.client.term().end_at(term_end);
+        self.health
+            .set_renewal_deadline(matches!(role, Role::Leader | Role::Paused).then_some(term_end));
+        if role == leadership.role {
+            return;
+        }
+        leadership.role = role;
+        leadership.gauge.set(matches!(role, Role::Leader | Role::WithoutDriver).into());
+        match role {
+            Role::Leader => tracing::info!("Became the leader"),
+            Role::Paused => tracing::warn!("Starting nothing until the lease is renewed"),
+            Role::WithoutDriver => {
+                tracing::warn!("Offering the lease to any replica that has a driver")
+            }
+            Role::Standby => tracing::info!("No longer the leader"),
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Starts the sidecar's parts, and stops them in order.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::sync::mpsc;
+
+use super::clock::Clock;
+use super::driver::{Driver, Supervisor};
+use super::effects::{Inbox, LeaseClient, Message, Requests, Watches, identity};
+use super::event_loop::{EventLoop, Leadership, SharedEngine};
+use super::flags::Settings;
+use super::health::Health;
+use super::metrics::Metrics;
+use super::{http, logging};
+use crate::cluster::client::Client;
+use crate::cluster::config;
+use crate::cluster::entries::Entries;
+use crate::cluster::events::Recorder;
+use crate::cluster::settings;
+use crate::decide::call::PerKind;
+use crate::decide::engine::{
+    DriverStatus, ElectionConfig, Engine, EngineConfig, Input, Role, Scope, Start,
+};
+use crate::decide::reconcile::situation::{Config, Quota, Recovery};
+use crate::signals::StopSignals;
+use crate::text::printable;
+
+/// Short, so that a list is read no faster than it is folded into the cache.
+const INBOX_LENGTH: usize = 64;
+const LAST_EVENTS: Duration = Duration::from_secs(2);
+
+/// Runs the sidecar with these arguments, the program's name left out.
+///
+/// Exits with 0 when asked to stop, 1 when it cannot go on, and 2 for a bad command line.
+pub fn main(args: Vec<OsString>) -> ExitCode {
+    let settings = match Settings::parse(args) {
+        Ok(settings) => settings,
+        Err(usage) => {
+            _ = usage.print();
+            return if usage.use_stderr() { ExitCode::from(2) } else { ExitCode::SUCCESS };
+        }
+    };
+    logging::start(settings.log_format, settings.verbosity);
+    // One thread is plenty for work that is nearly all waiting, and needs the least memory.
+    let outcome = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(anyhow::Error::from)
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(run(settings));
+            runtime.shutdown_background();
+            outcome
+        });
+    if let Err(error) = &outcome {
+        tracing::error!(error = %printable(&format!("{error:#}")), "Exiting");
+    }
+    logging::flush();
+    if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+async fn run(settings: Settings) -> anyhow::Result<()> {
+    let mut stop = std::pin::pin!(stop_requested()?);
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "Starting csi-modifier");
+    for gate in &settings.unknown_gates {
+        tracing::warn!(gate = %printable(gate), "Ignoring an unknown feature gate");
+    }
+    let config = config::load(settings.kubeconfig.as_deref(), settings.master.as_deref()).await?;
+    let http = config::connect(config, "csi-modifier").context("cannot make an API client")?;
+    let client = Client::new(http, settings.api_rate);
+    let (metrics, health) = (Arc::new(Metrics::new()), Arc::new(Health::new(client.clone())));
+    if let Some(endpoint) = &settings.endpoint {
+        tokio::spawn(http::listen(endpoint, metrics.clone(), health.clone()).await?);
+    }
+
+    let mut supervisor = Supervisor::new(&settings, metrics.clone(), health.clone());
+    let driver = tokio::select! {
+        driver = supervisor.connect() => driver?,
+        () = &mut stop => return Ok(()),
+    };
+    let (inbox, messages) = mpsc::channel(INBOX_LENGTH);
+    let (recorder, writer) = Recorder::new(&client, &driver.name);
+    let events_written = tokio::spawn(writer);
+    let parts = Parts { client: client.clone(), metrics, health, inbox: inbox.clone(), recorder };
+    let event_loop = event_loop(&settings, &driver, parts);
+
+    let send = async |message| drop(inbox.send(message).await);
+    let follow_driver = async {
+        let mut connected = (driver, Start::Fresh);
+        loop {
+            send(Message::Connected(connected.0.clone(), connected.1)).await;
+            supervisor.closed(&connected.0).await;
+            send(Message::Input(Input::Driver(DriverStatus::Lost))).await;
+            connected = match supervisor.reconnect().await {
+                Ok(connected) => connected,
+                Err(fatal) => break fatal,
+            };
+        }
+    };
+    let pass_on_stop = async {
+        stop.await;
+        send(Message::Input(Input::Stop)).await;
+        std::future::pending().await
+    };
+    tokio::select! {
+        outcome = event_loop.run(messages) => outcome?,
+        fatal = follow_driver => return Err(fatal),
+        () = pass_on_stop => {}
+    }
+    client.term().end_at(tokio::time::Instant::now());
+    _ = tokio::time::timeout(LAST_EVENTS, events_written).await;
+    tracing::info!("Stopped");
+    Ok(())
+}
+
+struct Parts {
+    client: Client,
+    metrics: Arc<Metrics>,
+    health: Arc<Health>,
+    inbox: Inbox,
+    recorder: Recorder,
+}
+
+fn event_loop(settings: &Settings, driver: &Driver, parts: Parts) -> EventLoop {
+    let Parts { client, metrics, health, inbox, recorder } = parts;
+    let clock = Clock::start();
+    let engine = Engine::new(engine_config(settings, driver), clock.steady());
+    let engine = SharedEngine(Arc::new(engine.into()));
+    let scraped = engine.clone();
+    let read_stats = move || PerKind::from_fn(|kind| scraped.lock().stats(kind, clock.steady()));
+    let leadership = settings.election.as_ref().map(|election| {
+        let lease =
+            LeaseClient::start(election, &driver.name, &client, health.clone(), inbox.clone());
+        let (gauge, settings) =
+            (metrics.leader_gauge(&lease.key.name), published(settings, driver));
+        Leadership { lease, settings, gauge, role: Role::Standby }
+    });
+    let entries = Arc::new(Entries::new(driver.name.clone(), driver.node.clone()));
+    EventLoop {
+        engine,
+        clock,
+        driver: driver.clone(),
+        extra_metadata: settings.extra_modify_metadata,
+        watches: Watches::new(client.clone(), entries.clone(), health.clone(), inbox.clone()),
+        requests: Requests { client, entries },
+        recorder,
+        leadership,
+        metrics: metrics.for_work(Arc::new(read_stats)),
+        health,
+        inbox,
+    }
+}
+
+fn engine_config(settings: &Settings, driver: &Driver) -> EngineConfig {
+    EngineConfig {
+        reconcile: Config { driver: driver.name.clone(), ..settings.config.clone() },
+        workers: settings.workers,
+        timeout: settings.timeout,
+        resync_period: settings.resync_period,
+        error_rules: settings.error_rules.for_driver(&driver.name),
+        election: settings.election.as_ref().map(|election| ElectionConfig {
+            identity: identity(),
+            lease_duration: election.lease_duration,
+            renew_deadline: election.renew_deadline,
+            retry_period: election.retry_period,
+            release_on_exit: election.release_on_exit,
+        }),
+        scope: if driver.node.is_some() { Scope::Node } else { Scope::Cluster },
+    }
+}
+
+/// What the Lease says of us, but for what the driver offers, which can change.
+fn published(Settings { config, .. }: &Settings, driver: &Driver) -> settings::Settings {
+    settings::Settings {
+        holder: identity(),
+        driver: driver.name.to_string(),
+        strict_quota: config.quota == Quota::Strict,
+        recovery: config.recovery == Recovery::On,
+        retry_interval_max_millis: config.backoff.max.as_millis().try_into().unwrap_or(u64::MAX),
+        ..settings::Settings::default()
+    }
+}
+
+/// Resolves at the first SIGTERM or SIGINT. A second one ends the process at once.
+fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
+    let mut signals = StopSignals::listen()?;
+    let (first, requested) = tokio::sync::oneshot::channel();
+    tokio::spawn(async move {
+        signals.next().await;
+        tracing::info!("Stopping: calls in flight may finish, and nothing new starts");
+        _ = first.send(());
+        signals.next().await;
+        tracing::warn!("Exiting at once, on a second signal");
+        logging::flush();
+        std::process::exit(1);
+    });
+    Ok(async { drop(requested.await) })
+}
