@@ -22,22 +22,22 @@ pub struct Common {
     /// wide, json, yaml or name
     #[arg(short, long, global = true, value_name = "FORMAT", hide_possible_values = true)]
     pub output: Option<Format>,
-    /// Leave out the titles of tables, and the totals
+    /// Leave out titles and totals
     #[arg(long, global = true)]
     pub no_headers: bool,
     /// The kubeconfig's context to use
     #[arg(long, global = true)]
     pub context: Option<String>,
-    /// The kubeconfig [default: $KUBECONFIG, ~/.kube/config]
+    /// The kubeconfig [default: as for kubectl]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// Act as this user
     #[arg(long = "as", global = true, value_name = "USER")]
     as_user: Option<String>,
-    /// Act as a member of this group; may be repeated
+    /// Act as a member of this group; repeatable
     #[arg(long, global = true, value_name = "GROUP")]
     as_group: Vec<String>,
-    /// Give up on a request after this long; 0 is never
+    /// Give up on a request after this long
     #[arg(long, global = true, value_name = "DURATION", value_parser = request_timeout)]
     request_timeout: Option<Duration>,
     /// Act as the user with this UID

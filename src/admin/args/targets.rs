@@ -16,7 +16,7 @@ const FORMS: &str = "expected a claim as NAME or pvc/NAME, or a StatefulSet as s
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Which claims")]
 pub struct Targets {
-    /// NAME, pvc/NAME or sts/NAME, each with NAMESPACE/ before it if need be
+    /// [NAMESPACE/]NAME, or [NAMESPACE/]sts/NAME
     #[arg(value_name = "TARGET")]
     pub named: Vec<Target>,
     /// Every claim in the namespace
@@ -25,7 +25,7 @@ pub struct Targets {
     /// Only claims that have or ask for this class
     #[arg(long, value_name = "CLASS", value_parser = class_name)]
     pub from_class: Option<Name>,
-    /// Only the claims of this volumeClaimTemplate of sts/NAME
+    /// Only this volumeClaimTemplate of sts/NAME
     #[arg(long, value_name = "NAME")]
     pub template: Option<String>,
     /// Leave out these claims or StatefulSets

@@ -28,13 +28,13 @@ pub struct Args {
     /// Do not ask first
     #[arg(short, long)]
     yes: bool,
-    /// Also clear a change whose call may still be running
+    /// Even if a call may still be running
     #[arg(long)]
     force: bool,
-    /// Clear only this part of the status
-    #[arg(long, value_name = "PART")]
+    /// Clear only the class or the size
+    #[arg(long, value_name = "class|size", hide_possible_values = true)]
     only: Option<Part>,
-    /// The version that the claim must have [default: as shown]
+    /// Only if the claim has this version
     #[arg(long, value_name = "VERSION")]
     resource_version: Option<std::num::NonZeroU64>,
     #[command(flatten)]

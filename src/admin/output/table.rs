@@ -1,15 +1,17 @@
 //! Columns as kubectl prints them, within the terminal's width.
 
+use std::ops::Range;
+
 use clap::builder::styling::Style;
-use comfy_table::{ColumnConstraint, ContentArrangement, Width, presets};
+use comfy_table::{ColumnConstraint, Width, presets};
 
 use super::console::{BOLD, Console, PLAIN, wrap};
 use crate::text::printable;
 
 /// With less room than this beside the columns, a remark goes below its row.
 const NARROWEST_REMARK: u16 = 40;
-/// Starts the first line of each row in the layout, so that rows can be told apart after wrapping.
-const ROW_MARK: &str = "|";
+const GAP: u16 = 3;
+const INDENT: &str = "  ";
 
 pub struct Row {
     pub style: Style,
@@ -64,56 +66,64 @@ impl<'a> Table<'a> {
     }
 
     fn render(&mut self, rows: &[Row], width: Option<u16>) -> Vec<(Style, String)> {
-        let mut laid_out = rows.iter().map(|row| (row, Vec::new())).collect::<Vec<_>>();
-        let mut index = 0;
-        for line in self.layout(rows, width).lines() {
-            index += usize::from(line.starts_with(ROW_MARK));
-            let lines = index.checked_sub(1).and_then(|index| laid_out.get_mut(index));
-            lines.into_iter().for_each(|(_, lines)| lines.push(line[ROW_MARK.len()..].to_owned()));
+        let needed = self.part(rows, 0..usize::MAX).column_max_content_widths();
+        self.widths.resize(self.widths.len().max(needed.len()), 0);
+        self.widths.iter_mut().zip(needed).for_each(|(old, new)| *old = new.max(*old));
+        let gap = if self.bands(GAP, width).len() > 1 { GAP - 1 } else { GAP };
+        let mut lines = vec![Vec::new(); rows.len()];
+        for band in self.bands(gap, width) {
+            let indent = if band.start == 0 { "" } else { INDENT };
+            let mut table = self.part(rows, band.clone());
+            for (column, content) in table.column_iter_mut().zip(&self.widths[band]) {
+                let whole = Width::Fixed(content.saturating_add(gap));
+                column.set_padding((0, gap)).set_constraint(ColumnConstraint::Absolute(whole));
+            }
+            for (of_row, line) in lines.iter_mut().zip(table.lines()) {
+                of_row.push(format!("{indent}{line}"));
+            }
         }
-        laid_out.into_iter().flat_map(|(row, lines)| with_remark(row, lines, width)).collect()
+        rows.iter().zip(lines).flat_map(|(row, lines)| with_remark(row, lines, width)).collect()
     }
 
-    fn layout(&mut self, rows: &[Row], width: Option<u16>) -> comfy_table::Table {
+    fn part(&self, rows: &[Row], columns: Range<usize>) -> comfy_table::Table {
         let mut table = comfy_table::Table::new();
         table.load_style(presets::NOTHING);
         for row in rows {
-            let cells = row.cells.iter().skip(self.hidden).map(|cell| printable(cell));
-            table.add_row(std::iter::once(ROW_MARK.into()).chain(cells));
-        }
-        let needed = table.column_max_content_widths();
-        self.widths.resize(self.widths.len().max(needed.len()), 0);
-        self.widths.iter_mut().zip(needed).for_each(|(old, new)| *old = new.max(*old));
-        let total = |gap| self.widths.iter().skip(1).map(|it| u32::from(*it) + gap).sum::<u32>();
-        let fits = |gap| width.is_none_or(|width| total(gap) - gap <= width.into());
-        let gap = if self.widths.len() < 2 || fits(3) { 3 } else { 2 };
-        let narrow = width.filter(|_| gap == 2 && !fits(2));
-        for (column, content) in table.column_iter_mut().zip(&self.widths) {
-            let gap = if column.index == 0 { 0 } else { gap as u16 };
-            column.set_padding((0, gap));
-            if narrow.is_none() {
-                let whole = Width::Fixed(content.saturating_add(gap));
-                column.set_constraint(ColumnConstraint::Absolute(whole));
-            }
-        }
-        if let Some(width) = narrow {
-            // The mark and the last gap are never printed.
-            table.set_content_arrangement(ContentArrangement::Dynamic).set_width(width + 3);
+            let cells = row.cells.iter().skip(self.hidden + columns.start).take(columns.len());
+            table.add_row(cells.map(|cell| printable(cell)));
         }
         table
+    }
+
+    /// The columns of each line of a row. A name that was cut in two could not be pasted, so
+    /// columns that do not fit move to a further line.
+    fn bands(&self, gap: u16, width: Option<u16>) -> Vec<Range<usize>> {
+        let (mut bands, mut used) = (Vec::<Range<usize>>::new(), 0);
+        for (column, content) in self.widths.iter().map(|&it| usize::from(it)).enumerate() {
+            let fits = width.is_none_or(|width| used + content <= width.into());
+            match bands.last_mut() {
+                Some(band) if fits => band.end += 1,
+                last => {
+                    used = last.map_or(0, |_| INDENT.len());
+                    bands.push(column..column + 1);
+                }
+            }
+            used += content + usize::from(gap);
+        }
+        bands
     }
 }
 
 fn with_remark(row: &Row, mut lines: Vec<String>, width: Option<u16>) -> Vec<(Style, String)> {
-    let used = lines.first().map_or(0, |line| textwrap::core::display_width(line));
+    let used = lines.last().map_or(0, |line| textwrap::core::display_width(line));
     let room = width.map(|width| width.saturating_sub(used.try_into().unwrap_or(u16::MAX)));
     let mut below = Vec::new();
     if room.is_none_or(|room| room >= NARROWEST_REMARK) {
         let mut remark = wrap(&row.remark, room).into_iter();
-        lines.iter_mut().take(1).for_each(|first| first.extend(remark.next()));
+        lines.last_mut().into_iter().for_each(|last| last.extend(remark.next()));
         below.extend(remark.map(|rest| format!("{:used$}{rest}", "")));
     } else if !row.remark.is_empty() && row.style != BOLD {
-        below = wrap(&format!("  {}", row.remark), width);
+        below = wrap(&format!("{INDENT}{}", row.remark), width);
     }
     let lines = lines.into_iter().map(|line| (row.style, line.trim_end().into()));
     lines.chain(below.into_iter().map(|line| (PLAIN, line))).collect()
@@ -129,7 +139,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_table_fits_any_terminal_and_loses_no_text() {
+    fn a_table_fits_any_terminal_and_breaks_no_word() {
         let console = Console::new(None);
         let remark = "InvalidArgument: platinum needs a volume of 100Gi or more, in this region";
         for name in ["db", "prometheus-kube-prometheus-stack-prometheus-db-prometheus-0"] {
@@ -140,13 +150,12 @@ mod tests {
                 table.render(&rows, width).into_iter().map(|(_, line)| line).collect::<Vec<_>>()
             };
             assert_eq!(render(None), [format!("{}   {remark}", cells.join("   "))]);
-            for width in 40..200 {
+            for width in 64..200 {
                 let lines = render(Some(width));
                 assert!(lines.iter().all(|line| line.len() <= width.into()), "{width} {lines:#?}");
                 let text = lines.join(" ");
                 let words: Vec<_> = text.split_whitespace().collect();
-                assert!(remark.split(' ').all(|word| words.contains(&word)), "{lines:#?}");
-                assert_eq!(words.concat().len(), (cells.concat() + remark).replace(' ', "").len());
+                assert_eq!(words.join(" "), format!("{} {remark}", cells.join(" ")));
             }
         }
     }

@@ -54,20 +54,20 @@ pub struct UndoArgs {
 
 #[derive(Default, clap::Args)]
 struct GrowthFlags {
-    /// Also grow claims that have had this very change
+    /// Also grow claims that had this very change
     #[arg(long, requires = "size")]
     again: bool,
-    /// Evict a pod whose file system needs a restart to grow
+    /// Evict pods where growth needs a restart
     #[arg(long, requires = "size")]
     restart_pods: bool,
-    /// How long the node may first try without one [default: 2m]
+    /// Give the node this long first [default: 2m]
     #[arg(long, value_name = "DURATION", value_parser = parse, requires = "restart_pods")]
     restart_after: Option<Duration>,
 }
 
 #[derive(clap::Args)]
 struct Flags {
-    /// Make the checks and show the plan, but change nothing
+    /// Check and show the plan; change nothing
     #[arg(
         long,
         value_name = "client|server",
@@ -80,7 +80,7 @@ struct Flags {
     /// Do not ask before growing claims
     #[arg(short, long)]
     yes: bool,
-    /// Create sts/NAME again with the change in its templates
+    /// Also change sts/NAME's claim templates
     #[arg(long)]
     update_template: bool,
     /// Follow the claims, and start only a few at a time
@@ -89,16 +89,16 @@ struct Flags {
     /// Start only this many claims or replicas, as a canary
     #[arg(long, value_name = "N", help_heading = PACE)]
     limit: Option<NonZeroUsize>,
-    /// Wait this long after each claim or replica
+    /// Go one by one, and wait this long after each
     #[arg(long, value_name = "DURATION", value_parser = parse, help_heading = PACE)]
     pause: Option<Duration>,
-    /// Claims under way at once [default: 10; 1 with --pause]
+    /// Claims under way at once [default: 10]
     #[arg(long, value_name = "N", help_heading = PACE)]
     max_in_flight: Option<NonZeroUsize>,
-    /// Start no more once this many have failed [default: 1]
+    /// Stop starting after N failures [default: 1]
     #[arg(long, value_name = "N", help_heading = PACE)]
     max_failures: Option<NonZeroUsize>,
-    /// Go on past claims that failed or are stuck from before
+    /// Go on past claims that failed earlier, or are stuck
     #[arg(long, help_heading = PACE)]
     skip_failed: bool,
     /// Stop waiting after this long [default: 30m]
@@ -144,6 +144,7 @@ impl Job {
             waits,
             max_in_flight: flags.max_in_flight.map_or(usual_in_flight, usize::from),
             max_failures: flags.max_failures.map_or(1, usize::from),
+            starts_slowly: flags.max_failures.is_some() && flags.max_in_flight.is_none(),
             limit: flags.limit.map_or(usize::MAX, usize::from),
             pause: flags.pause.unwrap_or_default(),
             skips_failed: flags.skip_failed,

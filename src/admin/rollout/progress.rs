@@ -42,7 +42,7 @@ impl<'a> Display<'a> {
                 Outcome::Arrived => GOOD,
                 Outcome::Failed => BAD,
                 Outcome::Retrying => BUSY,
-                Outcome::UnderWay if self.bar.is_some() => continue,
+                Outcome::UnderWay if self.bar.is_some() && !member.progress.is_stuck => continue,
                 _ => PLAIN,
             };
             self.console.styled(style, &format!("[{done}/{}] {member}", total(fleet)));
@@ -77,7 +77,9 @@ impl<'a> Display<'a> {
 
 impl Drop for Display<'_> {
     fn drop(&mut self) {
-        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+        let Some(bar) = &self.bar else { return };
+        bar.finish_and_clear();
+        self.paused.iter().for_each(|why| self.console.line(why));
     }
 }
 

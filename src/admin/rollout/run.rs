@@ -12,12 +12,14 @@ use super::plan::schedule::Schedule;
 use super::plan::templates::{self, Update};
 use super::replace::Replacer;
 use super::{gitops, report, survey};
+use crate::admin::access::reads::{self, SETS};
+use crate::admin::access::selection;
 use crate::admin::access::session::{Session, now};
-use crate::admin::access::{reads, selection};
 use crate::admin::args::common::Format;
 use crate::admin::args::targets::TargetKind;
 use crate::admin::exit::Exit;
 use crate::admin::objects::filter::Filter;
+use crate::admin::objects::statefulset::StatefulSet;
 use crate::admin::output::console::Console;
 use crate::admin::words::span;
 use crate::decide::objects::claim::Key;
@@ -104,7 +106,7 @@ impl Rollout<'_> {
             ));
         }
         for update in self.updates.iter().filter(|_| self.job.updates_templates) {
-            problems.extend(match update.objection() {
+            problems.extend(match templates::objection(update.set) {
                 None => self.replacer(update).rehearse(update).await?,
                 objection => objection,
             });
@@ -222,6 +224,11 @@ impl Rollout<'_> {
                     "StatefulSet {set} keeps its templates until all its claims have arrived."
                 ));
                 continue;
+            }
+            // The rollout may have taken long, and the set may have changed meanwhile.
+            let live = self.session.find(SETS, set).await?.and_then(StatefulSet::new);
+            if let Some(objection) = live.as_ref().and_then(templates::objection) {
+                bail!(objection);
             }
             self.replacer(update).run(&update.to_json()).await.with_context(|| unfinished(set))?;
             self.console.line(&format!("StatefulSet {set}: new replicas get the change too."));

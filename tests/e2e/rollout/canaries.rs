@@ -38,6 +38,7 @@ async fn a_refused_canary_costs_one_claim_however_often_it_is_run() {
     world.vac("undo --all --wait").await.exits(0).says("2 arrived, 3 skipped");
     assert_eq!(world.count_asking("silver").await, 4);
     world.vac("set @bad --all --max-failures 1").await.exits(1).says("failed: InvalidArgument");
+    assert_eq!(world.count_asking("bad").await, 1);
 }
 
 #[tokio::test]

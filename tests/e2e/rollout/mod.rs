@@ -2,6 +2,7 @@
 
 mod canaries;
 mod gitops;
+mod node;
 mod relay;
 mod replicas;
 mod sets;

@@ -21,10 +21,10 @@ const RETRY_INTERVAL_MAX: Duration = Duration::from_secs(300);
 /// The sidecar's flags, for when its Lease does not tell them.
 #[derive(Clone, Copy, clap::Args)]
 pub struct SidecarFlags {
-    /// The sidecar has --strict-quota [default: by its Lease]
+    /// The sidecar's flag, if its Lease is silent
     #[arg(long)]
     strict_quota: bool,
-    /// The sidecar's flag [default: by its Lease, or 5m]
+    /// Likewise [default: 5m]
     #[arg(long, value_name = "DURATION", value_parser = crate::duration::parse_positive)]
     retry_interval_max: Option<Duration>,
 }

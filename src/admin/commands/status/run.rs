@@ -9,6 +9,7 @@ use crate::admin::access::{reads, selection};
 use crate::admin::args::targets::Targets;
 use crate::admin::exit::Exit;
 use crate::admin::output::console::Console;
+use crate::admin::words;
 
 /// More notes than this would bury the table.
 const MOST_DRIFTS: usize = 3;
@@ -49,7 +50,7 @@ pub async fn run(args: Args, session: &Session, console: &Console) -> Result<Exi
     let (first, rest) = drifts.split_at(drifts.len().min(MOST_DRIFTS));
     first.iter().for_each(|(_, drift)| console.note(drift.clone()));
     if !rest.is_empty() {
-        let sets = crate::admin::words::list(rest.iter().map(|(set, _)| set));
+        let sets = words::list(rest.iter().map(|(set, _)| set));
         console.note(format!("new replicas would also be out of date in {sets}"));
     }
     let unsettled = records.iter().filter(|record| record.state().is_unsettled()).count();

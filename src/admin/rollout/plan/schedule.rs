@@ -20,6 +20,8 @@ pub struct Pace {
     pub waits: bool,
     pub max_in_flight: usize,
     pub max_failures: usize,
+    /// Until a claim has arrived, risk no more claims than may fail.
+    pub starts_slowly: bool,
     /// In steps.
     pub limit: usize,
     pub pause: Duration,
@@ -226,9 +228,6 @@ impl Schedule {
         let (step, pace) = (&self.steps[index], &self.pace);
         let others = || self.steps.iter().enumerate().filter(move |(other, _)| *other != index);
         let siblings = || others().filter(|(_, it)| step.set.is_some() && it.set == step.set);
-        let takes_slot =
-            |it: &&Member| it.outcome().is_in_flight() && !it.progress.is_stuck && !pace.passes(it);
-        let in_flight = others().flat_map(|(_, it)| self.members(it)).filter(takes_slot).count();
         let new_trouble = |it: &Member| it.is_in_trouble() && !it.was_in_trouble;
         if let Some(refused) = self.all_refused() {
             Some(Hold::AllRefused(refused))
@@ -240,8 +239,7 @@ impl Schedule {
             Some(Hold::Full)
         } else if let Some((unready, _)) = siblings().find(|(_, sibling)| sibling.awaits_pod()) {
             Some(Hold::NotReady(unready))
-        } else if in_flight > 0 && in_flight.saturating_add(step.members.len()) > pace.max_in_flight
-        {
+        } else if !self.has_room_for(step) {
             Some(Hold::Full)
         } else {
             (now < self.paused_until).then_some(Hold::Pause)
@@ -251,8 +249,27 @@ impl Schedule {
     /// A claim that failed in an earlier run, if no claim has shown that the change can work.
     pub fn all_refused(&self) -> Option<usize> {
         let refused = self.fleet.iter().position(|it| it.was_in_trouble && it.is_in_trouble())?;
-        let has_worked = self.fleet.iter().any(|it| it.was_tried && it.outcome().is_done());
-        (!has_worked && !self.pace.skips_failed).then_some(refused)
+        (!self.has_worked() && !self.pace.skips_failed).then_some(refused)
+    }
+
+    fn has_worked(&self) -> bool {
+        self.fleet.iter().any(|member| member.was_tried && member.outcome().is_done())
+    }
+
+    /// Whether `step` can be under way beside the other steps' claims.
+    fn has_room_for(&self, step: &Step) -> bool {
+        let (pace, own) = (&self.pace, &step.members);
+        let takes_slot =
+            |it: &&Member| it.outcome().is_in_flight() && !it.progress.is_stuck && !pace.passes(it);
+        let others = self.fleet[..own.start].iter().chain(&self.fleet[own.end..]);
+        let in_flight = others.filter(takes_slot).count();
+        let mut slots = pace.max_in_flight;
+        if pace.starts_slowly && !self.has_worked() {
+            let has_failed = |it: &&Member| it.outcome() == Outcome::Failed && !it.was_in_trouble;
+            let failed = self.fleet.iter().filter(has_failed).count();
+            slots = slots.min(pace.max_failures.saturating_sub(failed));
+        }
+        in_flight == 0 || in_flight + own.len() <= slots
     }
 
     /// One pod at a time, once all of its volumes have grown, and only one that will come back.

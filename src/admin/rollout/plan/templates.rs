@@ -61,7 +61,7 @@ fn goal(template: &Template, members: &[&Member], change: &Change) -> Goal {
 impl Update<'_> {
     /// The whole list, as the API server treats it as one value.
     pub fn to_json(&self) -> Value {
-        let mut all = self.without_history();
+        let mut all = self.edited();
         for (json, after) in self.changed(&mut all) {
             if after.history != History::default() {
                 json["metadata"]["annotations"][history::ANNOTATION] =
@@ -71,7 +71,19 @@ impl Update<'_> {
         all
     }
 
+    /// For a manifest in Git, where what a rollout notes has no place.
     pub fn without_history(&self) -> Value {
+        let mut all = self.edited();
+        for template in all.as_array_mut().into_iter().flatten() {
+            let annotations = template.pointer_mut("/metadata/annotations");
+            if let Some(Value::Object(annotations)) = annotations {
+                annotations.remove(history::ANNOTATION);
+            }
+        }
+        all
+    }
+
+    fn edited(&self) -> Value {
         let mut all = self.set.manifest["spec"]["volumeClaimTemplates"].clone();
         for template in all.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
             template.remove("status");
@@ -104,21 +116,21 @@ impl Update<'_> {
             format!("{} from {} to {}", before.name, before.describe(), after.describe())
         }))
     }
+}
 
-    /// Why the set must not be deleted and created again, if so.
-    pub fn objection(&self) -> Option<String> {
-        let (set, meta) = (self.set, &self.set.meta);
-        let why = if let Some(owner) = meta.owner_references.iter().flatten().next() {
-            format!("{} {} owns it; make the change there", owner.kind, owner.name)
-        } else if meta.deletion_timestamp.is_some() {
-            "it is being deleted".into()
-        } else if let Some(finalizer) = meta.finalizers.iter().flatten().next() {
-            format!("its finalizer {finalizer} would act on the deletion")
-        } else if set.is_updating {
-            "its pods are in the middle of a rolling update, which a new set would forget".into()
-        } else {
-            return None;
-        };
-        Some(format!("the templates of StatefulSet {} cannot be replaced: {why}", set.key))
-    }
+/// Why the set must not be deleted and created again, if so.
+pub fn objection(set: &StatefulSet) -> Option<String> {
+    let meta = &set.meta;
+    let why = if let Some(owner) = meta.owner_references.iter().flatten().next() {
+        format!("{} {} owns it; make the change there", owner.kind, owner.name)
+    } else if meta.deletion_timestamp.is_some() {
+        "it is being deleted".into()
+    } else if let Some(finalizer) = meta.finalizers.iter().flatten().next() {
+        format!("its finalizer {finalizer} would act on the deletion")
+    } else if set.is_updating {
+        "its pods are in the middle of a rolling update, which a new set would forget".into()
+    } else {
+        return None;
+    };
+    Some(format!("the templates of StatefulSet {} cannot be replaced: {why}", set.key))
 }

@@ -20,6 +20,7 @@ const PACE: Pace = Pace {
     waits: true,
     max_in_flight: 10,
     max_failures: 1,
+    starts_slowly: false,
     limit: usize::MAX,
     pause: Duration::ZERO,
     skips_failed: false,
@@ -214,6 +215,17 @@ fn a_replica_that_was_half_written_is_finished_first() {
     let mut run = Run::new(records, set("gold"), Pace { limit: 1, ..PACE });
     assert_eq!(run.schedule.to_start().len(), 1);
     assert_eq!(run.advance(), (vec!["wal-db-1".into()], Next::Wait(Some(Hold::Limit))));
+}
+
+#[test]
+fn no_more_claims_are_risked_than_may_fail_until_one_has_arrived() {
+    let pace = Pace { max_failures: 2, starts_slowly: true, ..PACE };
+    let mut run = Run::new(["a", "b", "c", "d", "e"].map(claim), set("gold"), pace);
+    assert_eq!(run.advance().0, ["a", "b"]);
+    run.answer("a", refused);
+    assert_eq!(run.advance(), (vec![], Next::Wait(Some(Hold::Full))));
+    run.answer("b", settled);
+    assert_eq!(run.advance().0, ["c", "d", "e"]);
 }
 
 #[test]
