@@ -82,7 +82,8 @@ impl Follower<'_> {
                 Next::Evict(..) => self.schedule.why_paused(None),
                 Next::Start(_) | Next::End(_) => None,
             };
-            if display.show(&self.schedule.fleet, paused) || display.is_paused() {
+            let is_news = display.show(&self.schedule.fleet, paused);
+            if is_news || display.is_paused() {
                 (last_news, silence) = (Instant::now(), FIRST_SILENCE);
             } else if last_news.elapsed() >= silence {
                 self.explain_silence(silence).await;

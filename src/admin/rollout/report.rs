@@ -135,9 +135,9 @@ pub fn conclude(schedule: &Schedule, hold: Option<Hold>, job: &Job, console: &Co
 }
 
 fn advice(schedule: &Schedule, hold: Option<Hold>, job: &Job) -> &'static str {
-    let mut tried =
-        schedule.fleet.iter().filter(|it| it.was_tried || it.is_in_trouble()).peekable();
-    if tried.peek().is_some() && tried.all(Member::is_in_trouble) {
+    let fleet = &schedule.fleet;
+    let is_fine = |member: &Member| member.was_tried && !member.is_in_trouble();
+    if fleet.iter().any(Member::is_in_trouble) && !fleet.iter().any(is_fine) {
         "No claim has shown that the change works. See `kubectl vac explain`, and `kubectl vac \
          undo` for a class. To try more claims regardless, add --skip-failed."
     } else if job.change.repeats {

@@ -142,10 +142,9 @@ impl Rollout<'_> {
             report::print_dry_run(&self.schedule, job, verdict, console);
             return Ok(Exit::Done);
         }
-        if grows
-            && !job.is_confirmed
-            && let Some(why) = console.objection("Go ahead?")?
-        {
+        let asks = grows && !job.is_confirmed;
+        let objection = if asks { console.objection("Go ahead?")? } else { None };
+        if let Some(why) = objection {
             console.aside(&format!("Nothing was changed: {why}."));
             return Ok(Exit::Failed);
         }

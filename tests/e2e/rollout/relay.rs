@@ -33,9 +33,8 @@ impl Relay {
                 let body = body.collect().await.unwrap().to_bytes().into();
                 let response = client.send(http::Request::from_parts(head, body)).await?;
                 let is_stored = is_write && response.status().is_success();
-                if writes.fetch_add(is_stored.into(), Ordering::Relaxed) + 1 == last_write
-                    && is_stored
-                {
+                let earlier = writes.fetch_add(is_stored.into(), Ordering::Relaxed);
+                if is_stored && earlier + 1 == last_write {
                     reached.notify_one();
                     std::future::pending::<()>().await;
                 }

@@ -25,8 +25,8 @@ pub fn find(known: &Knowledge, next: &Next) -> Vec<Way> {
         ways.push(Way::new(WayKind::Unblock, MEND_SECRET, &[]));
     }
     if growth == Growth::NodeRefused {
-        let summary = "Mend what the node reports. Asking for less does not take back space that \
-                       the volume already has";
+        let summary = "Mend what the node reports. Asking for less helps only with a driver that \
+                       grows volumes on the node alone; otherwise the volume has the space already";
         ways.push(Way::new(WayKind::Unblock, summary, &[]));
     }
     if known.is_unsupported(Kind::Expand) && growth == Growth::Requested {
