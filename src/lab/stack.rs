@@ -75,7 +75,7 @@ impl Stack {
         Node::install().await?;
         notice!("Starting etcd, kube-apiserver, the controllers and the scheduler on loopback");
         let mut stack = Self::on(Plane::start_for_node().await?, MOCK_DRIVER).await?;
-        notice!("Booting the node, which takes about a minute");
+        notice!("Booting the node; with its pods, that takes a few minutes");
         stack.node = Some(Node::start(&stack.plane, &std::env::current_exe()?, &image).await?);
         notice!("Starting the mock plugin and the sidecar on it");
         let sidecar_flags = flags.iter().map(|flag| flag.to_string_lossy().into()).collect();

@@ -18,6 +18,13 @@ const DEPLOYMENT: &str = include_str!("../../../deploy/base/deployment.yaml");
 /// processor's jitter first, which takes so long in emulation that the liveness probe fails.
 const SYSGENID: &str = "/dev/sysgenid";
 
+/// While pods start, the guest can stall a sidecar for longer than the default lease.
+const LONG_LEASE: [&str; 3] = [
+    "--leader-election-lease-duration=120s",
+    "--leader-election-renew-deadline=100s",
+    "--leader-election-retry-period=15s",
+];
+
 /// Runs among the guest's own mounts and tools, with the driver's name, its script and the mock's
 /// flags as arguments. With no umask, a sidecar that is not root can open the socket.
 ///
@@ -127,7 +134,7 @@ impl Driver {
         })
     }
 
-    /// The shipped Deployment, with what an overlay would change.
+    /// The shipped Deployment, with what an overlay would change, and with room for a slow node.
     fn sidecar(&self, account: &Account) -> Result<Value> {
         let mut deployment: Value = serde_saphyr::from_str(DEPLOYMENT)?;
         deployment["metadata"]["namespace"] = json!(account.namespace);
@@ -143,10 +150,13 @@ impl Driver {
         ]);
         let container = &mut pod["containers"][0];
         container["imagePullPolicy"] = json!("Never");
+        container["livenessProbe"]["failureThreshold"] = json!(30);
+        container["resources"]["requests"]["cpu"] = json!("100m");
         let mounts =
             container["volumeMounts"].as_array_mut().context("the socket is not mounted")?;
         mounts.push(json!({"name": "sysgenid", "mountPath": SYSGENID, "readOnly": true}));
         let args = container["args"].as_array_mut().context("the Deployment has no args")?;
+        args.extend(LONG_LEASE.map(Value::from));
         args.extend(self.sidecar_flags.iter().map(|flag| json!(flag)));
         Ok(deployment)
     }

@@ -21,7 +21,7 @@ use crate::lab::wait::poll_for;
 pub const NODE_NAME: &str = "localhost";
 
 /// How long anything on the node may take. Its one processor is emulated.
-pub const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(600);
 
 const CONTROLLERS: [&str; 15] = [
     "daemonset",
@@ -42,11 +42,13 @@ const CONTROLLERS: [&str; 15] = [
 ];
 
 /// The kernel hands what follows `--` to its first process. The lab's disk is the second.
-/// With `norandmaps`, QEMU translates a program's code once, and not each time that it runs.
-const KERNEL_FLAGS: &str = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check \
-    norandmaps root=/dev/nvme0n1 rw \
-    rootwait init=/bin/busybox -- sh -c \"/bin/busybox mount -t devtmpfs dev /dev; \
-    until /bin/busybox mount -t ext4 -o noinit_itable /dev/nvme0n2 /lab; do :; done; . /lab/init.sh\"";
+/// Most flags spare work that is slow in emulation, such as waking for each short sleep of Go's.
+const KERNEL_FLAGS: &str = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check norandmaps \
+    highres=off transparent_hugepage=never init_on_alloc=0 psi=0 audit=0 lsm=capability \
+    root=/dev/nvme0n1 rw rootwait init=/bin/busybox -- sh -c \"\
+    /bin/busybox mount -t devtmpfs dev /dev; \
+    until /bin/busybox mount -t ext4 -o noinit_itable /dev/nvme0n2 /lab; do :; done; \
+    . /lab/init.sh\"";
 
 /// It holds no task or socket, so it can be shared between tokio runtimes.
 pub struct Node {

@@ -26,7 +26,7 @@ pub const GIB: u64 = 1 << 30;
 /// Each is installed when a test first needs it, and plays `script.yaml`.
 #[derive(Clone, Copy)]
 pub enum Setup {
-    /// Under `deploy/base` as it is.
+    /// With the two replicas of `deploy/base`.
     Shipped,
     /// The driver has no ControllerExpandVolume.
     NodeOnly,
@@ -39,7 +39,11 @@ impl Setup {
         let script = include_str!("script.yaml").into();
         let extra = |name| Driver { replicas: Some(1), ..Driver::new(name) };
         let driver = match self {
-            Self::Shipped => Driver::new("shipped.csi.example.com"),
+            Self::Shipped => Driver {
+                // What rests must do so for longer than a test can last.
+                sidecar_flags: vec!["--retry-interval-max=1h".into()],
+                ..Driver::new("shipped.csi.example.com")
+            },
             Self::NodeOnly => Driver {
                 capabilities: "modify,create-delete,node-expand".into(),
                 ..extra("node-only.csi.example.com")

@@ -39,9 +39,11 @@ for link in lo eth0 br0; do ip link set $link up; done
 # In the root cgroup the daemons would starve the pods.
 echo +cpu +cpuset +io +memory +pids > /sys/fs/cgroup/cgroup.subtree_control
 mkdir /sys/fs/cgroup/system
-echo 10 > /sys/fs/cgroup/system/cpu.weight
+echo 40 > /sys/fs/cgroup/system/cpu.weight
 echo $$ > /sys/fs/cgroup/system/cgroup.procs
 
+# Memory is cheaper here than collecting garbage or sending signals.
+export GOGC=400 GODEBUG=asyncpreemptoff=1
 containerd --config /lab/containerd.toml &
 for name in busybox csi-modifier; do
     ctr --connect-timeout 5m --namespace k8s.io images import \
