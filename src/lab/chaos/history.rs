@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::decide::Name;
 use crate::decide::call::{Code, Kind};
-use crate::decide::objects::claim::{Claim, Modification, Resize, Version};
+use crate::decide::objects::claim::{Claim, Modification, Version};
 use crate::decide::objects::quantity::Bytes;
 use crate::decide::reconcile::situation::Quota;
 
@@ -145,15 +145,7 @@ impl fmt::Display for Stored {
             Modification::Infeasible(_) => "Infeasible",
             Modification::Unknown => "Unknown",
         };
-        let resize = match resize {
-            Resize::None => "None",
-            Resize::ControllerResizeInProgress => "ControllerResizeInProgress",
-            Resize::ControllerResizeInfeasible => "ControllerResizeInfeasible",
-            Resize::NodeResizePending => "NodeResizePending",
-            Resize::NodeResizeInProgress => "NodeResizeInProgress",
-            Resize::NodeResizeInfeasible => "NodeResizeInfeasible",
-            Resize::Unknown => "Unknown",
-        };
+        let resize = resize.name().unwrap_or("-");
         let back = if self.claim.rolling_back_to().is_some() { " RollingBack" } else { "" };
         let target = name(modification.target());
         let allocated = self.claim.allocated.map_or("-".into(), |size| size.to_string());
