@@ -23,7 +23,9 @@ tests:
         alertname: CsiModifierClaimsStuck
         exp_alerts:
           - exp_labels: {severity: warning, driver_name: slow, operation: modify, status: InProgress}
-            exp_annotations: {summary: 3 claims of slow stay InProgress (modify).}
+            exp_annotations:
+              summary: 3 claims of slow stay InProgress (modify).
+              runbook: docs/troubleshooting.md#csimodifierclaimsstuck
       - {eval_time: 50m, alertname: CsiModifierClaimsInfeasible}
 
   - name: an infeasible claim raises its own alert only
@@ -39,8 +41,32 @@ tests:
         alertname: CsiModifierClaimsInfeasible
         exp_alerts:
           - exp_labels: {severity: warning, driver_name: d, operation: expand}
-            exp_annotations: {summary: d refuses to expand the volumes of 2 claims.}
+            exp_annotations:
+              summary: d refuses to expand the volumes of 2 claims.
+              runbook: docs/troubleshooting.md#csimodifierclaimsinfeasible
       - {eval_time: 60m, alertname: CsiModifierClaimsStuck}
+
+  - name: a cooldown and an unmounted volume page nobody, but a node that never finishes does
+    interval: 1m
+    input_series:
+      - series: csi_modifier_unsettled_claims{instance="a",driver_name="d",operation="expand",status="CoolingDown"}
+        values: 2x60
+      - series: csi_modifier_oldest_unsettled_seconds{instance="a",driver_name="d",operation="expand"}
+        values: 0+60x60
+      - series: csi_modifier_claims_waiting_for_node{instance="a",driver_name="d",state="NodeResizePending"}
+        values: 9x60
+      - series: csi_modifier_claims_waiting_for_node{instance="a",driver_name="d",state="NodeResizeInProgress"}
+        values: 0x20 1x40
+    alert_rule_test:
+      - {eval_time: 60m, alertname: CsiModifierClaimsStuck}
+      - {eval_time: 40m, alertname: CsiModifierNodeResizeStuck}
+      - eval_time: 60m
+        alertname: CsiModifierNodeResizeStuck
+        exp_alerts:
+          - exp_labels: {severity: warning, driver_name: d}
+            exp_annotations:
+              summary: Nodes do not finish growing 1 volumes of d.
+              runbook: docs/troubleshooting.md#csimodifiernoderesizestuck
 
   - name: a driver that restarts is not unreachable
     interval: 1m
@@ -53,13 +79,17 @@ tests:
         alertname: CsiModifierDriverUnreachable
         exp_alerts:
           - exp_labels: {severity: critical, instance: a, driver_name: d}
-            exp_annotations: {summary: The sidecar at a cannot reach its driver.}
+            exp_annotations:
+              summary: The sidecar at a cannot reach its driver.
+              runbook: docs/troubleshooting.md#csimodifierdriverunreachable
       - {eval_time: 16m, alertname: CsiModifierAbsent}
       - eval_time: 40m
         alertname: CsiModifierAbsent
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: "No csi-modifier is being scraped, so its other alerts cannot fire."}
+            exp_annotations:
+              summary: "No csi-modifier is being scraped, so its other alerts cannot fire."
+              runbook: docs/troubleshooting.md#csimodifierabsent
 
   - name: a standby is no cause for alarm, and nor is another program's election
     interval: 1m
@@ -80,4 +110,6 @@ tests:
         alertname: CsiModifierNoLeader
         exp_alerts:
           - exp_labels: {severity: critical, name: lease}
-            exp_annotations: {summary: "No replica holds the Lease lease, so no volume is changed."}
+            exp_annotations:
+              summary: "No replica holds the Lease lease, so no volume is changed."
+              runbook: docs/troubleshooting.md#csimodifiernoleader

@@ -7,6 +7,7 @@ mod codes;
 mod delays;
 mod expand;
 mod harness;
+mod layers;
 mod lease;
 mod model;
 mod modify;

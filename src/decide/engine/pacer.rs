@@ -2,7 +2,7 @@
 //!
 //! Calls go freely until many volumes fail alike. Then probes go at doubling intervals until one
 //! succeeds, which gives a first measure of the backend's rate. From there each success speeds the
-//! calls up a little and each failure slows them, so that about one in twenty fails.
+//! calls up a little and each failure slows them, so that few of them fail.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
@@ -20,8 +20,8 @@ const WINDOW: usize = 10;
 /// Probes that fail for this long have met an outage, and not a slow throttle.
 const OUTAGE: Duration = Duration::from_secs(10);
 const FIRST_PROBE: Duration = Duration::from_millis(20);
-/// Probes are this far apart at most, or a twentieth of the outage so far if that is longer.
-const SLOWEST_PROBE: Duration = Duration::from_secs(5);
+/// Calls are this far apart at most, or a twentieth of an outage so far if that is longer.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(5);
 /// After a probe succeeds, the next call follows within this.
 const RESUME: Duration = Duration::from_millis(200);
 /// A pace faster than this holds nobody back.
@@ -57,7 +57,7 @@ enum Mode {
         interval: Duration,
         since: Time,
     },
-    /// A probe that was sent after `measured` has succeeded, and no call has failed since.
+    /// Speeding up quickly from the `measured` interval, until a call fails.
     Resuming {
         interval: Duration,
         measured: Duration,
@@ -65,9 +65,43 @@ enum Mode {
     },
     Paced {
         interval: Duration,
-        measured: Duration,
+        /// Since the last failure.
+        successes: u32,
+        goodput: Goodput,
+    },
+}
+
+impl Mode {
+    fn resuming(measured: Duration) -> Self {
+        Self::Resuming { interval: measured.min(RESUME), measured, successes: 0 }
+    }
+}
+
+/// How fast calls succeeded when pacing began.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Goodput {
+    Counting {
+        since: Time,
         successes: u32,
     },
+    /// The time between two successes.
+    Measured(Duration),
+}
+
+impl Goodput {
+    const SAMPLE: u32 = 8;
+
+    fn with_success(self, now: Time) -> Self {
+        match self {
+            Self::Counting { since, successes } if successes + 1 == Self::SAMPLE => {
+                Self::Measured(now.since(since) / Self::SAMPLE)
+            }
+            Self::Counting { since, successes } => {
+                Self::Counting { since, successes: successes + 1 }
+            }
+            Self::Measured(_) => self,
+        }
+    }
 }
 
 /// A failure that the backend as a whole may have caused.
@@ -146,7 +180,7 @@ impl Pacer {
             return sent_at;
         }
         if let Mode::Probing { interval, since } = &mut self.mode {
-            *interval = (*interval * 2).min(SLOWEST_PROBE.max(now.since(*since) / 20));
+            *interval = (*interval * 2).min(LONGEST_INTERVAL.max(now.since(*since) / 20));
         }
         // Timers fire a little late, and that must not add up.
         self.next = self.next.max(clock.saturating_sub(self.interval() / 8)) + self.interval();
@@ -160,8 +194,11 @@ impl Pacer {
             // It was sent before the failures began.
             Mode::Probing { .. } if sent_at.is_zero() => return,
             Mode::Free => return,
-            Mode::Probing { .. } => {
-                Mode::Resuming { interval: sent_at.min(RESUME), measured: sent_at, successes: 0 }
+            // The gaps between the probes add up to more than the last.
+            Mode::Probing { .. } => Mode::resuming(sent_at.mul_f64(1.5)),
+            // At a crawl, small steps would take minutes to find that the limit has gone.
+            Mode::Paced { interval, successes: 8, .. } if interval > RESUME * 2 => {
+                Mode::resuming(interval)
             }
             Mode::Resuming { interval, measured, successes } => Mode::Resuming {
                 interval: interval.mul_f64(0.8),
@@ -169,13 +206,10 @@ impl Pacer {
                 successes: successes + 1,
             },
             // Gently near the last known limit, and ever faster once that seems to have gone.
-            Mode::Paced { interval, measured, successes } => {
+            Mode::Paced { interval, successes, goodput } => {
                 let step = 0.004 + f64::from(successes.saturating_sub(20)) * 0.001;
-                Mode::Paced {
-                    interval: interval.div_f64(1.0 + step),
-                    measured,
-                    successes: successes + 1,
-                }
+                let (interval, goodput) = (interval.div_f64(1.0 + step), goodput.with_success(now));
+                Mode::Paced { interval, successes: successes + 1, goodput }
             }
         };
         self.next = self.next.min(now.since(Time::default()) + self.interval());
@@ -207,16 +241,19 @@ impl Pacer {
             Mode::Free | Mode::Probing { .. } => {}
             Mode::Resuming { .. } if sent_at.is_zero() => {}
             Mode::Resuming { interval, measured, successes } => {
-                // Early on, the probes have told more about the rate than the calls since.
+                // The first few may have used up what the backend had saved.
                 let least = if successes < 3 { measured } else { Duration::ZERO };
-                let interval = interval.max(sent_at).max(least).mul_f64(1.5);
-                self.mode = Mode::Paced { interval, measured: interval, successes: 0 };
+                let interval = interval.max(sent_at).mul_f64(1.5).max(least).min(LONGEST_INTERVAL);
+                let goodput = Goodput::Counting { since: now, successes: 0 };
+                self.mode = Mode::Paced { interval, successes: 0, goodput };
             }
-            Mode::Paced { interval, measured, .. } => {
-                let interval = interval.mul_f64(1.02).max(sent_at.mul_f64(1.08));
-                self.mode = Mode::Paced { interval, measured, successes: 0 };
-                // Calls fail at any pace, so going slower only adds to the harm.
-                if interval > measured * 3 {
+            Mode::Paced { interval, goodput, .. } => {
+                let interval =
+                    interval.mul_f64(1.02).max(sent_at.mul_f64(1.08)).min(LONGEST_INTERVAL);
+                self.mode = Mode::Paced { interval, successes: 0, goodput };
+                // Calls fail although we send far fewer than have succeeded. Slower is no help.
+                let far = if symptom.says_throttled { 4 } else { 2 };
+                if matches!(goodput, Goodput::Measured(measured) if interval > measured * far) {
                     self.is_futile = true;
                     self.set_free();
                 }

@@ -12,7 +12,8 @@ use crate::decide::call::Code;
 use crate::decide::reconcile::diagnosis::Blame;
 use crate::decide::time::Time;
 
-/// The longest that an outage holds a first try. A retry is held up to `--retry-interval-max`.
+/// An outage holds first tries only for its first moments, as the volumes tried so far may merely be
+/// broken. It holds a retry for up to `--retry-interval-max`.
 const FIRST_TRY_PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,9 +49,9 @@ impl Pacing {
 
     /// When a call may go that has waited since `queued`.
     pub fn opens_at(&self, lane: Lane, namespace: &Name, queued: Time) -> Time {
-        let patience = match lane {
-            Lane::FirstTry => FIRST_TRY_PATIENCE.min(self.retry_patience),
-            Lane::Retry(_) => self.retry_patience,
+        let (queued, patience) = match lane {
+            Lane::FirstTry => (Time::default(), FIRST_TRY_PATIENCE.min(self.retry_patience)),
+            Lane::Retry(_) => (queued, self.retry_patience),
         };
         let times = self.pacers(lane, namespace).map(|pacer| pacer.opens_at(queued, patience));
         times.max().unwrap_or_default()

@@ -45,8 +45,10 @@ impl Rewrite {
 
 /// Whether the record that recovery from a failed expansion needs was left out.
 pub fn drops_recovery(sent: &Claim, stored: &Claim) -> bool {
-    (sent.allocated.is_some() && stored.allocated.is_none())
-        || (sent.resize != Resize::None && stored.resize == Resize::None)
+    let drops_allocated = sent.allocated.is_some() && stored.allocated.is_none();
+    let drops_state = sent.resize != Resize::None && stored.resize == Resize::None;
+    let stores_the_rest = stored.version != sent.version;
+    stores_the_rest && (drops_allocated || (drops_state && sent.allocated == stored.allocated))
 }
 
 /// The first field that a promise rests on and that was not stored as sent.
@@ -59,6 +61,7 @@ pub fn lost_claim_field(
     match kind {
         Kind::Modify if sent.modification != stored.modification => Some("modifyVolumeStatus"),
         Kind::Modify if sent.current != stored.current => Some("currentVolumeAttributesClassName"),
+        Kind::Modify if sent.rolling_back_to() != stored.rolling_back_to() => Some("conditions"),
         Kind::Expand if sent.capacity != stored.capacity => Some("capacity"),
         Kind::Expand if recovery == Recovery::Off => None,
         Kind::Expand if sent.allocated != stored.allocated => Some("allocatedResources"),

@@ -42,7 +42,7 @@ pub struct Cli {
     /// The longest wait, and the interval at which an infeasible request is retried
     #[arg(long, default_value = "5m", value_parser = duration::parse_positive)]
     pub retry_interval_max: Duration,
-    /// How often every cached claim is looked at again; 0 for never
+    /// How often every unsettled claim is looked at again; 0 for never
     #[arg(long, default_value = "10m", value_parser = duration::parse)]
     pub resync_period: Duration,
     /// The most API requests a second [default: no limit]
@@ -89,7 +89,7 @@ pub struct Cli {
     /// How long others wait for a Lease that is not renewed
     #[arg(long, help_heading = ELECTION, default_value = "15s", value_parser = duration::parse_positive)]
     pub leader_election_lease_duration: Duration,
-    /// How long after its last renewal a leader gives up
+    /// How long after its last renewal a leader pauses
     #[arg(long, help_heading = ELECTION, default_value = "10s", value_parser = duration::parse_positive)]
     pub leader_election_renew_deadline: Duration,
     /// How often the Lease is renewed
