@@ -37,6 +37,7 @@ impl Growth {
         let has = |kind| claim.conditions.has(kind);
         let error = claim.conditions.reason(ControllerResizeError);
         let is_latest = claim.allocated.is_none_or(|sent| sent == claim.request);
+        let cools_down = claim.next_try.expand.is_some();
         claim.wants_more_space().then_some(match (claim.resize, error) {
             (Resize::Unknown, _) => Self::Unknown,
             (Resize::NodeResizeInfeasible, _) => Self::NodeRefused,
@@ -45,7 +46,8 @@ impl Growth {
             (_, Some(reason)) if reason.is_block() => Self::Blocked,
             (Resize::ControllerResizeInfeasible, _) if is_latest => Self::Refused,
             (Resize::ControllerResizeInfeasible, _) => Self::Requested,
-            (_, Some(Reason::Failed(Code::FailedPrecondition))) => Self::InUse,
+            // Some drivers report a cooldown with the same code.
+            (_, Some(Reason::Failed(Code::FailedPrecondition))) if !cools_down => Self::InUse,
             (_, Some(_)) => Self::Retrying,
             (Resize::None, None) if !has(Resizing) => Self::Requested,
             (Resize::None | Resize::ControllerResizeInProgress, None) => Self::Sent,
@@ -65,12 +67,7 @@ pub fn status(claim: &Claim) -> &'static str {
         Resize::None if has(FileSystemResizePending) => "NodeResizePending",
         Resize::None if has(Resizing) => "ControllerResizeInProgress",
         Resize::None => "Requested",
-        Resize::ControllerResizeInProgress => "ControllerResizeInProgress",
-        Resize::ControllerResizeInfeasible => "ControllerResizeInfeasible",
-        Resize::NodeResizePending => "NodeResizePending",
-        Resize::NodeResizeInProgress => "NodeResizeInProgress",
-        Resize::NodeResizeInfeasible => "NodeResizeInfeasible",
-        Resize::Unknown => "Unknown",
+        stored => stored.name().unwrap_or("Unknown"),
     }
 }
 
@@ -91,7 +88,12 @@ pub fn open_size(claim: &Claim) -> Option<Bytes> {
 /// [`open_size`], unless the last answer says that the call has stopped.
 pub fn pinned_size(claim: &Claim) -> Option<Bytes> {
     let error = claim.conditions.get(ControllerResizeError);
-    open_size(claim).filter(|_| !error.is_some_and(|error| has_stopped(error, Kind::Expand)))
+    let has_stopped = match claim.conditions.reason(Resizing) {
+        Some(Reason::AwaitingRetry) => true,
+        Some(Reason::AwaitingOutcome) => false,
+        _ => error.is_some_and(|error| has_stopped(error, Kind::Expand)),
+    };
+    open_size(claim).filter(|_| !has_stopped)
 }
 
 pub fn has_stopped(error: &Condition, kind: Kind) -> bool {

@@ -85,3 +85,29 @@ async fn a_node_that_refuses_leaves_the_size_charged() {
     assert!(!told.out.contains("vac resize"), "{told:?}");
     world.vac("reset data --force --yes").await.exits(0).says("Nothing to reset");
 }
+
+#[tokio::test]
+async fn a_real_leader_tells_its_flags_and_a_retry_ends_its_cooldown() {
+    let script = "rules: [{call: 1, code: FailedPrecondition, message: too soon}]";
+    let world = World::setup().script(script).without_sidecar().await;
+    let rules = world.plane.sandbox().new_path("rules", "yaml");
+    let rule = "rules: [{message: too soon, meaning: cooling-down, wait: 5h30m}]";
+    std::fs::write(&rules, rule).unwrap();
+    world.start_sidecar(&[
+        &format!("--error-rules={}", rules.display()),
+        &format!("--leader-election-namespace={}", world.namespace()),
+        "--leader-election",
+        "--leader-election-lease-duration=1h",
+        "--leader-election-renew-deadline=50m",
+        "--strict-quota",
+    ]);
+    world.claim("data").await;
+    world.set_size("data", "2Gi").await;
+    world.until_explained("data", "The next try with size 2Gi is in 5h").await;
+    let told = world.vac("explain data").await.says("It runs with --strict-quota");
+    assert!(!told.out.contains("Assumed") && !told.out.contains("a pod"), "{told:?}");
+    world.vac("status").await.says("next try in 5h; size 1Gi to 2Gi");
+
+    world.paste(&world.way_out("data", "Retry").await).await.exits(0);
+    world.until_size_state("data", "Settled allocated=2Gi capacity=2Gi").await;
+}

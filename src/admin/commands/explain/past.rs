@@ -116,8 +116,10 @@ fn news(known: &Knowledge, kind: Kind) -> impl Iterator<Item = String> {
     let record = known.record;
     let error = if kind == Kind::Modify { record.error() } else { growth::error(&record.claim) };
     let repeats = |text: &str| error.is_some_and(|error| text.contains(&*error.message));
-    // What is queued is told with the next step.
-    let progress = record.progress(kind).filter(|message| !message.ends_with("queued behind it"));
+    // What is queued, and when a cooldown ends, are told with the next step.
+    let is_told =
+        |it: &&str| it.ends_with("queued behind it") || record.claim.next_try[kind].is_some();
+    let progress = record.progress(kind).filter(|message| !is_told(message));
     let progress = progress.map(|message| format!("The sidecar says: {message}"));
     let warning = record.warning(kind).filter(|it| !repeats(&it.message)).map(|warning| {
         format!("A warning from {} ago: {}", span(known.now.since(warning.at)), warning.message)
