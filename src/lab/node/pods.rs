@@ -130,11 +130,10 @@ impl Pods {
     pub async fn time_to_write(&self, pod: &str, mebibytes: u32) -> Result<Duration> {
         let script = format!(
             "file=/data; [ -b $file ] || file=/data/written; \
-             dd if=/dev/zero of=$file bs=1M count={mebibytes} oflag=direct 2>&1"
+             time -f %e dd if=/dev/zero of=$file bs=1M count={mebibytes} oflag=direct 2>&1"
         );
         let report = self.exec(pod, &script).await?;
-        let seconds = report.split(", ").find_map(|part| part.strip_suffix(" seconds"));
-        let seconds = seconds.with_context(|| format!("dd printed no time: {report}"))?;
+        let seconds = report.lines().last().unwrap_or_default();
         Ok(Duration::try_from_secs_f64(seconds.parse()?)?)
     }
 }

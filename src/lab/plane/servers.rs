@@ -38,7 +38,7 @@ impl Servers {
         let output = output.with_context(|| format!("cannot run {shown}"))?.stdout;
         let version = String::from_utf8_lossy(&output).replace("Kubernetes", "").trim().to_owned();
         let minor = version.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
-        let minor = minor.with_context(|| format!("{shown} --version printed {version:?}"))?;
+        let minor = minor.with_context(|| format!("{shown} --version printed `{version}`"))?;
         ensure!(
             minor >= CLASSES_BETA,
             "{shown} is {version}, but VolumeAttributesClass needs 1.{CLASSES_BETA} or later: take \

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::Api;
 use kube::api::Patch;
@@ -128,6 +128,8 @@ impl Session {
             Some(path) => Script::read_with_text(path)?.1,
             None => format!("{DEFAULT_SCRIPT}\nnode-expansion-required: true"),
         };
+        // It reaches the plugin as an argument, and Linux limits the length of those.
+        ensure!(script.len() <= 64 << 10, "with --node, a script can have at most 64 KiB");
         let (stack, pods) = Stack::start_with_node(&args.sidecar, script, flags).await?;
         for claim in claims {
             pods.claim(claim, "1Gi", json!({})).await?;
