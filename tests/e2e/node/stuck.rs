@@ -16,7 +16,9 @@ async fn a_size_that_the_node_refuses_rests_and_is_counted() {
     let refused = "NodeResizeInfeasible allocated=9Gi capacity=1Gi";
     rig.until_claim(claim, |it| size_state(it).starts_with(refused)).await;
     let calls = rig.sizes_sent(claim, "Expand").await;
-    rig.barrier(claim).await;
+    // A new class on the claim itself would be a reason to try its size again.
+    rig.claim("other", "1Gi", json!({})).await.unwrap();
+    rig.barrier("other").await;
 
     let addresses = rig.sidecars().await.into_iter().flat_map(|pod| pod.status?.pod_ip);
     let scrape: String = addresses.map(|ip| format!("wget -qO- {ip}:8080/metrics;")).collect();
