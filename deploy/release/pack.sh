@@ -117,7 +117,7 @@ YAML
 components() {
     for architecture in "${architectures[@]}"; do
         cargo tree --locked --edges normal,no-proc-macro --target "$(rust_target "$architecture")" \
-            --prefix none --format 'cargo {p} {l}' | sed '1d; s/ (\*)$//; s/ v\([0-9]\)/ \1/; s|/| OR |g'
+            --prefix none --format 'cargo {p} {l}' | sed '1d; s/ (\*)$//; s/ v\([0-9]\)/ \1/; s| */ *| OR |g'
         echo "generic glibc $(cat "$programs/$architecture/glibc-version") LGPL-2.1-or-later"
     done
     echo "generic rust-std $(rustc --version | cut -d ' ' -f 2) MIT OR Apache-2.0"

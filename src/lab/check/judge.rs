@@ -226,6 +226,12 @@ impl<'a> Judge<'a> {
             (true, false) => size = self.expansion(asked).await,
             (true, true) | (false, false) => {}
         }
+        if class.is_ok() {
+            skip_unless(
+                code_of(&size) != Code::OutOfRange,
+                "the driver does not offer this size with this class; give --expand-to",
+            )?;
+        }
         if let (Ok(_), Err(failure)) | (Err(failure), Ok(_)) =
             (class.as_ref().map(drop), size.as_ref().map(drop))
             && may_be_cooldown(failure)
