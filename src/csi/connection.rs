@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tonic::body::Body;
 
-use super::Address;
+use super::address::Address;
 use super::proto::*;
 use super::status::StatusRecorder;
 use crate::decide::call::{CallError, Code, Failure, Origin};

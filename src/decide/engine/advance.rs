@@ -20,6 +20,8 @@ use crate::decide::time::Time;
 
 /// How long a call waits for a worker for the claim's other call, so that a driver can merge them.
 const MERGE_WAIT: Duration = Duration::from_secs(2);
+/// How long it waits for the classes, which just after the start can be behind the claims.
+const CLASSES_WAIT: Duration = Duration::from_secs(5);
 
 enum Progress {
     /// It is worth planning again at once.
@@ -68,7 +70,9 @@ impl Engine {
         }
         let owner = owner.filter(|_| self.role != Role::Standby)?;
         self.serial += 1;
-        Some(task.unwrap_or_else(|| Box::new(Task { id: self.serial, owner, ..Task::default() })))
+        Some(task.unwrap_or_else(|| {
+            Box::new(Task { id: self.serial, owner, since: self.now.steady, ..Task::default() })
+        }))
     }
 
     fn end_task(&mut self, key: &Key, mut task: Box<Task>) {
@@ -97,6 +101,13 @@ impl Engine {
         plan.events.drain(..).for_each(|event| self.announce(key, task, event));
         if plan.is_at_rest() {
             return Progress::AtRest;
+        }
+        let classes_due = task.since + CLASSES_WAIT;
+        let awaits_classes =
+            plan.steps.modify == Step::Wait(Wait::Classes) && self.now.steady < classes_due;
+        if awaits_classes && plan.leads_to_call.expand {
+            (plan.steps.expand, plan.leads_to_call.expand) =
+                (Step::Wait(Wait::Until(classes_due)), false);
         }
         task.waits = PerKind::from_fn(|kind| match plan.steps[kind] {
             Step::Wait(wait) => Some(wait),

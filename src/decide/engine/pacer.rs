@@ -24,6 +24,7 @@ const FIRST_PROBE: Duration = Duration::from_millis(20);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(5);
 /// After a probe succeeds, the next call follows within this.
 const RESUME: Duration = Duration::from_millis(200);
+const CRAWL: Duration = Duration::from_secs(1);
 /// A pace faster than this holds nobody back.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
 /// What is learnt is forgotten after this long without a failure.
@@ -197,12 +198,12 @@ impl Pacer {
             // The gaps between the probes add up to more than the last.
             Mode::Probing { .. } => Mode::resuming(sent_at.mul_f64(1.5)),
             // At a crawl, small steps would take minutes to find that the limit has gone.
-            Mode::Paced { interval, successes: 8, .. } if interval > RESUME * 2 => {
+            Mode::Paced { interval, successes: 11, .. } if interval > CRAWL => {
                 Mode::resuming(interval)
             }
             Mode::Resuming { interval, measured, successes } => Mode::Resuming {
                 interval: interval.mul_f64(0.8),
-                measured,
+                measured: measured.mul_f64(0.8),
                 successes: successes + 1,
             },
             // Gently near the last known limit, and ever faster once that seems to have gone.

@@ -17,6 +17,7 @@ pub struct Task {
     pub id: u64,
     /// The UIDs of the claim and its volume. A result belongs to this pair alone.
     pub owner: (Uid, Uid),
+    pub since: Time,
     pub memory: Memory,
     /// In the pool for each kind of call.
     pub call_slots: PerKind<Slot>,

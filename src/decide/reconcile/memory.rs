@@ -29,7 +29,7 @@ pub struct Memory {
     pub stale: Option<Object>,
     /// The value of the retry annotation that has been acted on.
     pub retry: Option<Name>,
-    pub rewrite: Option<Box<Rewrite>>,
+    pub rewrites: PerKind<Option<Box<Rewrite>>>,
     /// Off once the API server has dropped this claim's allocated size or resize state.
     pub recovery: Recovery,
 }
@@ -93,8 +93,6 @@ impl Memory {
 
     /// Not to be called while a [`Request`] is under way. Planning again changes nothing.
     pub fn plan(&mut self, at: &Situation) -> Plan {
-        let (claim, config) = self.as_written(at);
-        let at = &Situation { claim: &claim, config: &config, ..*at };
         if at.claim.retry.is_some() && at.claim.retry != self.retry {
             self.retry = at.claim.retry.clone();
             for kind in Kind::BOTH {
@@ -104,6 +102,8 @@ impl Memory {
         }
         let (mut events, mut leads_to_call) = (Vec::new(), PerKind::default());
         let steps = PerKind::from_fn(|kind| {
+            let (claim, config) = self.as_written(kind, at);
+            let at = &Situation { claim: &claim, config: &config, ..*at };
             let operation = &mut self.operations[kind];
             let cx =
                 &mut Context { kind, at: *at, operation, fenced: self.fenced, events: &mut events };
@@ -120,10 +120,10 @@ impl Memory {
     }
 
     /// The claim and the flags as they would be if the API server had stored what we sent.
-    fn as_written<'a>(&self, at: &Situation<'a>) -> (Cow<'a, Claim>, Cow<'a, Config>) {
-        let undone = self.rewrite.as_ref().map(|rewrite| rewrite.undo(at.claim));
+    fn as_written<'a>(&self, kind: Kind, at: &Situation<'a>) -> (Cow<'a, Claim>, Cow<'a, Config>) {
+        let undone = self.rewrites[kind].as_ref().map(|rewrite| rewrite.undo(kind, at.claim));
         let claim = undone.map_or(Cow::Borrowed(at.claim), Cow::Owned);
-        if self.recovery == Recovery::On {
+        if self.recovery == Recovery::On || kind == Kind::Modify {
             return (claim, Cow::Borrowed(at.config));
         }
         let claim = Claim { allocated: None, resize: Resize::None, ..claim.into_owned() };
@@ -159,13 +159,13 @@ impl Memory {
         sent: &Claim,
         stored: &Claim,
     ) -> Result<(), RequestError> {
-        self.rewrite = Rewrite::of(sent, stored).map(Box::new);
+        self.rewrites[kind] = Rewrite::of(kind, sent, stored).map(Box::new);
         if kind == Kind::Expand && drops_recovery(sent, stored) {
             self.recovery = Recovery::Off;
         }
         let why = match lost_claim_field(kind, self.recovery, sent, stored) {
             Some(field) => {
-                self.rewrite = None;
+                self.rewrites[kind] = None;
                 format!("it did not store our change to status.{field}")
             }
             None if self.fenced || stored.version != sent.version => return Ok(()),

@@ -5,10 +5,10 @@ use super::effect::VolumeChange;
 use super::situation::Recovery;
 use crate::decide::call::Kind;
 use crate::decide::objects::claim::{Claim, Resize};
-use crate::decide::objects::condition::ConditionType;
+use crate::decide::objects::condition::{ConditionType, Reason};
 use crate::decide::objects::volume::Volume;
 
-/// Our last write to a claim, where it was stored differently.
+/// One state machine's last write to a claim, where it was stored differently.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Rewrite {
     sent: Claim,
@@ -16,30 +16,35 @@ pub struct Rewrite {
 }
 
 impl Rewrite {
-    pub fn of(sent: &Claim, stored: &Claim) -> Option<Self> {
-        let differs = sent.conditions != stored.conditions
-            || (&sent.retry, sent.next_try) != (&stored.retry, stored.next_try)
-            || sent.node_expansion_not_required != stored.node_expansion_not_required;
-        differs.then(|| Self { sent: sent.clone(), stored: stored.clone() })
+    pub fn of(kind: Kind, sent: &Claim, stored: &Claim) -> Option<Self> {
+        let rewrite = Self { sent: sent.clone(), stored: stored.clone() };
+        (rewrite.undo(kind, stored) != *stored).then_some(rewrite)
     }
 
-    /// The claim with each condition and annotation as we sent it, unless it has changed since.
-    pub fn undo(&self, claim: &Claim) -> Claim {
-        let source = |is_unchanged: bool| if is_unchanged { &self.sent } else { claim };
-        let condition = |kind| {
-            let is_unchanged = claim.conditions.get(kind) == self.stored.conditions.get(kind);
-            source(is_unchanged).conditions.get(kind).cloned()
-        };
-        let not_required = |claim: &Claim| claim.node_expansion_not_required;
-        Claim {
-            conditions: ConditionType::all().filter_map(condition).collect(),
-            retry: source(claim.retry == self.stored.retry).retry.clone(),
-            next_try: source(claim.next_try == self.stored.next_try).next_try,
-            node_expansion_not_required: not_required(source(
-                not_required(claim) == not_required(&self.stored),
-            )),
-            ..claim.clone()
+    /// The claim with this kind's conditions and annotations as we sent them, unless they or its
+    /// state have changed since.
+    pub fn undo(&self, kind: Kind, claim: &Claim) -> Claim {
+        let Self { sent, stored } = self;
+        if lost_claim_field(kind, Recovery::On, stored, claim).is_some() {
+            return claim.clone();
         }
+        let source = |is_unchanged: bool| if is_unchanged { sent } else { claim };
+        let condition = |of: ConditionType| {
+            let is_own = ConditionType::OF_CLASS.contains(&of) == (kind == Kind::Modify);
+            source(is_own && claim.conditions.get(of) == stored.conditions.get(of))
+                .conditions
+                .get(of)
+                .cloned()
+        };
+        let mut undone = claim.clone();
+        undone.conditions = ConditionType::all().filter_map(condition).collect();
+        undone.retry = source(claim.retry == stored.retry).retry.clone();
+        undone.next_try[kind] =
+            source(claim.next_try[kind] == stored.next_try[kind]).next_try[kind];
+        let is_unchanged = claim.node_expansion_not_required == stored.node_expansion_not_required;
+        undone.node_expansion_not_required =
+            source(kind == Kind::Expand && is_unchanged).node_expansion_not_required;
+        undone
     }
 }
 
@@ -66,8 +71,16 @@ pub fn lost_claim_field(
         Kind::Expand if recovery == Recovery::Off => None,
         Kind::Expand if sent.allocated != stored.allocated => Some("allocatedResources"),
         Kind::Expand if sent.resize != stored.resize => Some("allocatedResourceStatuses"),
+        Kind::Expand if is_pinned_by_reason(sent) && !is_pinned_by_reason(stored) => {
+            Some("conditions")
+        }
         Kind::Modify | Kind::Expand => None,
     }
+}
+
+fn is_pinned_by_reason(claim: &Claim) -> bool {
+    claim.resize != Resize::ControllerResizeInProgress
+        && claim.conditions.reason(ConditionType::Resizing) == Some(&Reason::AwaitingOutcome)
 }
 
 pub fn lost_volume_field(change: &VolumeChange, stored: &Volume) -> Option<&'static str> {

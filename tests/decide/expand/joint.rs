@@ -4,7 +4,7 @@ use crate::decide::call::Code::{Internal, InvalidArgument, Unavailable};
 use crate::decide::call::{Code, Kind, Origin};
 use crate::decide::reconcile::effect::Reply;
 use crate::harness::scenario::Scenario;
-use crate::harness::{failure, gi, key};
+use crate::harness::{DRIVER, failure, gi, key};
 
 fn ask_both(s: &mut Scenario) -> &mut Scenario {
     s.edit(|claim| (claim.spec, claim.request) = (Some("a".into()), gi(2)))
@@ -54,4 +54,14 @@ fn serialized_calls_go_one_at_a_time_and_neither_starves() {
     assert_eq!(ask_both(&mut s).sent(), "a");
     assert_eq!(s.fail(Internal).later().sent(), "a 2Gi");
     assert_eq!(s.succeed().sent(), "a 2Gi a");
+}
+
+#[test]
+fn a_size_waits_a_moment_for_the_classes_to_be_listed_but_no_longer() {
+    let mut s = Scenario::new(None);
+    ask_both(s.set(|setting| setting.classes = None)).pass(1);
+    assert_eq!(s.set(|setting| setting.add_class("a", DRIVER)).effects(), "claim claim call call");
+
+    let mut s = Scenario::new(None);
+    assert_eq!(ask_both(s.set(|setting| setting.classes = None)).pass(5).sent(), "2Gi");
 }

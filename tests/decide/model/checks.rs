@@ -62,27 +62,25 @@ const LOWERED: Sight = ("a lower request waits behind a running call", |_, state
 const NODE_REFUSED: Sight =
     ("the node refuses", |_, state| claim(state).resize == Resize::NodeResizeInfeasible);
 
+/// Three edits together with a fault take minutes without optimisation, so there they go apart.
+fn prove_for_classes(name: &str, quota: Quota, sights_with_a_fault: &[Sight]) {
+    let edits = if cfg!(debug_assertions) { 2 } else { 3 };
+    prove(name, classes(quota, edits, 1), sights_with_a_fault);
+    prove(name, classes(quota, 3, 0), &[THIRD_CLASS]);
+}
+
 #[test]
 fn default_mode_keeps_the_promises() {
-    let sights = [THIRD_CLASS, HELD_BACK, WITHDRAWN, CONFLICT, LATE_WRITE, ORPHAN];
-    prove("default mode", classes(Quota::Flexible, 3, 1), &sights);
+    let sights = [HELD_BACK, WITHDRAWN, CONFLICT, LATE_WRITE, ORPHAN];
+    prove_for_classes("default mode", Quota::Flexible, &sights);
 }
 
 #[test]
 fn a_strict_quota_keeps_the_promises() {
     let exception: Sight =
         ("the exception is used", |_, state| state.class.uncharged(claim(state)) != 0);
-    let sights = [
-        THIRD_CLASS,
-        HELD_BACK,
-        WITHDRAWN,
-        CONFLICT,
-        LATE_WRITE,
-        ORPHAN,
-        ROLLBACK_REFUSED,
-        exception,
-    ];
-    prove("strict mode", classes(Quota::Strict, 3, 1), &sights);
+    let sights = [HELD_BACK, WITHDRAWN, CONFLICT, LATE_WRITE, ORPHAN, ROLLBACK_REFUSED, exception];
+    prove_for_classes("strict mode", Quota::Strict, &sights);
 }
 
 #[test]

@@ -28,9 +28,7 @@ impl World {
             Effect::Request { kind, ref request, ref subject, .. } => {
                 let claim = number(&subject.key.name);
                 replica.requests.push(claim);
-                if let Request::WriteClaim { after, .. } = request
-                    && self.records[claim].webhook.is_none()
-                {
+                if let Request::WriteClaim { after, .. } = request {
                     let is_apart = keeps_to_its_half(kind, &subject.claim, after);
                     self.judge(claim, Promise::HalvesApart.demands(is_apart));
                 }

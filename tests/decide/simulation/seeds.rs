@@ -70,7 +70,8 @@ fn run(mut world: World) -> World {
         world.violate(Broken::Promise(Promise::Convergence), stuck, "");
     }
 
-    world.run_for(secs(3));
+    // Late writes may still be on their way.
+    world.run_for(secs(21));
     let effects = |world: &World| {
         world
             .records

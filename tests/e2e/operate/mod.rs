@@ -4,6 +4,7 @@ mod access;
 mod backend;
 mod driver;
 mod election;
+mod fairness;
 mod observing;
 mod per_node;
 mod stopping;
