@@ -159,6 +159,11 @@ impl Memory {
         sent: &Claim,
         stored: &Claim,
     ) -> Result<(), RequestError> {
+        // A webhook sees the whole claim, and may reword the other half's conditions once more.
+        let other = kind.other();
+        let meant = self.rewrites[other].as_ref().map(|rewrite| rewrite.undo(other, sent));
+        self.rewrites[other] =
+            Rewrite::of(other, meant.as_ref().unwrap_or(sent), stored).map(Box::new);
         self.rewrites[kind] = Rewrite::of(kind, sent, stored).map(Box::new);
         if kind == Kind::Expand && drops_recovery(sent, stored) {
             self.recovery = Recovery::Off;
