@@ -71,7 +71,8 @@ impl Disks {
             return run("mount", &["--bind", &device.path, to]).await.map(drop);
         };
         if !device.has_file_system {
-            run("mkfs.ext4", &["-q", "-O", "^has_journal", &device.path]).await?;
+            // Few inodes, as growing writes their tables at the speed of the class.
+            run("mkfs.ext4", &["-q", "-i", "262144", "-O", "^has_journal", &device.path]).await?;
             device.has_file_system = true;
         }
         fs::create_dir_all(to)?;
