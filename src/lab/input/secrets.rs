@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_saphyr::Spanned;
 
-use super::text::{hint, parse_yaml, read};
+use super::text::{hint, read};
 
 type Secrets = BTreeMap<String, String>;
 
@@ -31,12 +31,12 @@ pub fn read_secrets(path: &Path) -> Result<Secrets> {
 }
 
 fn parse(text: &str) -> Result<Secrets> {
-    let keys = parse_quietly::<Option<BTreeMap<String, IgnoredAny>>>(text)?.unwrap_or_default();
+    let keys = parse_quietly::<BTreeMap<String, IgnoredAny>>(text)?;
     let has = |key| keys.contains_key(key);
     let secrets = if has("kind") && has("apiVersion") {
         parse_quietly::<Manifest>(text)?.secrets()?
     } else {
-        parse_quietly::<Option<Secrets>>(text)?.unwrap_or_default()
+        parse_quietly(text)?
     };
     ensure!(!secrets.is_empty(), "it holds no secrets");
     Ok(secrets)
@@ -44,19 +44,13 @@ fn parse(text: &str) -> Result<Secrets> {
 
 /// The parser's own message can quote the file.
 fn parse_quietly<T: DeserializeOwned>(text: &str) -> Result<T> {
-    parse_yaml(text).map_err(|error| {
+    // Templates leave empty documents around the one that counts, and this skips them.
+    let mut documents: Vec<T> = serde_saphyr::from_multiple(text).map_err(|error| {
         let (line, hint) = (error.location().map_or(1, |at| at.line()), hint(text));
-        match error {
-            serde_saphyr::Error::MultipleDocuments { .. } => {
-                anyhow!(
-                    "expected one map or one Secret, but another document starts at line {line}"
-                )
-            }
-            _ => anyhow!(
-                "expected `key: value` with a new key and a plain value at line {line}{hint}"
-            ),
-        }
-    })
+        anyhow!("expected `key: value` with a new key and a plain value at line {line}{hint}")
+    })?;
+    ensure!(documents.len() < 2, "expected one map or one Secret, but there is another document");
+    documents.pop().context("it holds no secrets")
 }
 
 impl Manifest {
@@ -108,6 +102,11 @@ mod tests {
             (format!("{HEAD}stringData: {{a: hunter2}}\n---\n{HEAD}"), "another document"),
             (HEAD.replace("Secret", "ConfigMap") + "data: {a: hunter2}", "not Secret"),
             (HEAD.into(), "no secrets"),
+            ("# hunter2".into(), "no secrets"),
+            ("password=hunter2".into(), "line 1"),
+            ("- hunter2".into(), "expected"),
+            ("a: b\npassword: [hunter2]".into(), "line 2"),
+            ("a: b\npassword: *hunter2".into(), "line 2"),
         ] {
             let error = parse(&text).unwrap_err().to_string();
             assert!(error.contains(cause) && !error.contains("hunter2"), "{text}: {error}");
