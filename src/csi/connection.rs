@@ -84,6 +84,7 @@ impl Connection {
     }
 
     /// Sends one call and tells the driver its deadline.
+    #[cfg(any(feature = "lab", test))]
     pub async fn call<R: Rpc>(&self, message: R, timeout: Duration) -> Result<R::Reply, Failure> {
         self.call_with_details(message, timeout).await.map_err(|error| error.failure)
     }

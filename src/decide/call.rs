@@ -54,6 +54,7 @@ impl Code {
         Self::ALL.get(number).copied()
     }
 
+    #[cfg(feature = "lab")]
     pub fn number(self) -> u8 {
         self as u8
     }

@@ -6,6 +6,7 @@ mod term;
 mod transport;
 
 pub use api::Client;
-pub use term::Term;
+pub use transport::connect;
 pub(super) use transport::data_or_file;
-pub use transport::{connect, install_tls_provider};
+#[cfg(feature = "lab")]
+pub use transport::install_tls_provider;

@@ -7,7 +7,9 @@ mod load;
 mod overrides;
 mod proxy;
 
-pub use super::client::{connect, install_tls_provider};
+pub use super::client::connect;
+#[cfg(feature = "lab")]
+pub use super::client::install_tls_provider;
 pub use in_cluster::own_namespace;
 pub use load::{Connection, context_names, load, open};
 pub use overrides::ConnectionFlags;

@@ -30,12 +30,10 @@ mod update;
 
 pub use backlog::Status;
 pub use config::{EngineConfig, Scope};
-pub use election::{Election, ElectionConfig, Lease, LeaseLost, LeaseRequest, Role};
+pub use election::{ElectionConfig, Lease, LeaseLost, LeaseRequest, Role};
 #[cfg(feature = "lab")]
 pub use inspect::{Activity, Inspection};
-pub use io::{
-    Collection, DriverStatus, Effect, Input, Measurement, RequestId, Response, Start, Subject,
-};
+pub use io::{Collection, DriverStatus, Effect, Input, Measurement, Response, Start, Subject};
 pub use state::Engine;
 pub use stats::Stats;
 pub use update::{Entry, Update, WatchError};
