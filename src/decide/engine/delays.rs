@@ -9,6 +9,7 @@ use crate::decide::reconcile::event::{Event, EventReason};
 use crate::decide::reconcile::situation::{Readiness, Situation, Unserved};
 use crate::decide::time::Time;
 
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 /// An API server keeps an event for an hour.
 const REPEAT: Duration = Duration::from_mins(30);
 
@@ -27,6 +28,8 @@ pub struct Delayed {
     pub cause: DelayCause,
     /// When the claim is next told.
     pub event_due: Time,
+    /// Until it has been told once: when it must be, however often the cause changes.
+    first_due: Option<Time>,
 }
 
 impl DelayCause {
@@ -44,7 +47,7 @@ impl DelayCause {
     /// A wait that ends sooner is not worth an event.
     fn grace(self) -> Duration {
         match self {
-            Self::Queue => Duration::from_secs(10),
+            Self::Queue => LONGEST_SILENCE,
             Self::NoDriver | Self::NoClasses | Self::Unserved(_) | Self::VolumeIsSmaller => {
                 Duration::from_secs(3)
             }
@@ -55,8 +58,11 @@ impl DelayCause {
 impl Delayed {
     /// Carries on from `before` if the cause is the same.
     pub fn by(cause: DelayCause, before: Option<Self>, now: Time) -> Self {
-        let ongoing = before.filter(|before| before.cause == cause);
-        ongoing.unwrap_or(Self { cause, event_due: now + cause.grace() })
+        if let Some(ongoing) = before.filter(|before| before.cause == cause) {
+            return ongoing;
+        }
+        let first_due = before.and_then(|it| it.first_due).unwrap_or(now + LONGEST_SILENCE);
+        Self { cause, event_due: first_due.min(now + cause.grace()), first_due: Some(first_due) }
     }
 
     /// The event, if it is due. `pacer` is the one that holds the claim back.
@@ -64,7 +70,7 @@ impl Delayed {
         if self.event_due > at.now.steady {
             return None;
         }
-        self.event_due = at.now.steady + REPEAT;
+        (self.event_due, self.first_due) = (at.now.steady + REPEAT, None);
         let (driver, volume) = (&at.config.driver, &at.claim.volume);
         let waits = |why: String| {
             let change = match kind {

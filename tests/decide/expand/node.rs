@@ -62,7 +62,9 @@ fn a_state_that_an_older_kubelet_left_is_cleared_and_holds_nothing_up() {
     let mut s = Scenario::new(None);
     s.ask_gi(2).reply(AwaitsNode(gi(2))).kubelet(FinishesAndLeavesState);
     assert_eq!((s.claim().resize, counted(&s)), (Resize::None, vec![]));
-    for state in [Resize::NodeResizePending, Resize::NodeResizeInProgress] {
+    for state in
+        [Resize::NodeResizePending, Resize::NodeResizeInProgress, Resize::NodeResizeInfeasible]
+    {
         let mut s = Scenario::new(None);
         s.edit(|claim| {
             (claim.resize, claim.allocated, claim.request) = (state, Some(gi(1)), gi(3))

@@ -118,6 +118,19 @@ fn the_two_calls_of_one_edit_leave_together_even_from_a_long_queue() {
     }
 }
 
+#[test]
+fn a_driver_that_keeps_closing_its_connection_does_not_keep_a_queue_silent() {
+    let mut world = World::new(0, 12, |_| 0);
+    (world.config.workers, world.backend.call_time) = (1, secs(9));
+    let mut world = world.started();
+    world.ask_class(0..12, "a");
+    for _ in 0..7 {
+        world.restart_driver(0, ms(20));
+        world.run_for(secs(2));
+    }
+    assert!(world.records[2..].iter().all(|record| record.last_warning.is_some()));
+}
+
 fn roles(world: &World) -> [Option<Role>; 2] {
     world.replicas.each_ref().map(|replica| replica.role())
 }

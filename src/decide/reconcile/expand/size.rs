@@ -11,7 +11,8 @@ use crate::decide::reconcile::situation::{Expander, Recovery, Situation};
 /// The claim's resize state. Kubelets before 1.31.9 finish and still leave theirs behind.
 pub fn state(claim: &Claim) -> Resize {
     let is_finished = claim.allocated.is_some_and(|allocated| claim.capacity >= allocated);
-    if claim.resize.awaits_node() && is_finished { Resize::None } else { claim.resize }
+    let is_nodes = claim.resize.awaits_node() || claim.resize == Resize::NodeResizeInfeasible;
+    if is_nodes && is_finished { Resize::None } else { claim.resize }
 }
 
 /// Whether a kubelet has stored an allocated size that the driver never gave.

@@ -48,7 +48,7 @@ pub fn next(cx: &mut Context) -> Step {
     // What a driver allows can depend on the volume's class.
     cx.depends_on(&claim.current);
 
-    let refusal: Option<&[_]> = match (at.recovery(), claim.resize) {
+    let refusal: Option<&[_]> = match (at.recovery(), state(claim)) {
         (Recovery::Off, _) => cx.operation.slow.map(|_| &[][..]),
         _ if !is_recorded || pin == Pin::Pinned => None,
         (_, Resize::ControllerResizeInfeasible) => Some(&[ControllerResizeError]),
@@ -83,7 +83,8 @@ fn has_outlived_annotation(Situation { claim, volume, config, .. }: &Situation) 
 fn come_to_rest(cx: &Context) -> Step {
     let Situation { claim, volume, .. } = cx.at;
     let mut after = claim.clone();
-    if state(claim) != claim.resize {
+    let has_it_all = claim.capacity >= claim.request.max(volume.capacity);
+    if state(claim) != claim.resize || (claim.resize == Resize::None && has_it_all) {
         after.resize = Resize::None;
         after.conditions.remove(&ConditionType::OF_SIZE);
     }
