@@ -21,7 +21,7 @@ const RETRY_INTERVAL_MAX: Duration = Duration::from_secs(300);
 /// The sidecar's flags, for when its Lease does not tell them.
 #[derive(Clone, Copy, clap::Args)]
 pub struct SidecarFlags {
-    /// The sidecar's flag, if its Lease is silent
+    /// The sidecar's, if its Lease is silent
     #[arg(long)]
     strict_quota: bool,
     /// Likewise [default: 5m]
