@@ -48,7 +48,7 @@ spec:
               path: /readyz
               port: metrics
             timeoutSeconds: 5
-          # About 10Mi, and 0.6Mi for every 1,000 claims: see docs/performance.md.
+          # About 12Mi, and 0.4Mi for every 1,000 claims: see docs/performance.md.
           resources:
             requests:
               cpu: 10m
