@@ -22,6 +22,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .build_client(false)
         .build_transport(false)
         .btree_map(".")
+        .bytes(".kubernetes.Envelope")
+        .bytes(".kubernetes.WatchEvent")
         .skip_debug(SENSITIVE)
         .compile_fds(files)?;
     Ok(())

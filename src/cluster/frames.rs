@@ -87,14 +87,14 @@ impl Frames {
         // Each event stands behind its length, as four bytes.
         self.fill(4).await?;
         let length = (&self.buffer[..4]).get_u32() as usize;
-        let event = wire::WatchEvent::decode(&self.take(4 + length).await?[4..])?;
+        let event = wire::WatchEvent::decode(self.take(4 + length).await?.freeze().slice(4..))?;
         if self.buffer.is_empty() {
             // Most watches are quiet for most of the time.
             self.buffer = BytesMut::new();
         }
         let object = wire::unwrap(&event.object.unwrap_or_default().raw)?;
         Ok(Some(match event.r#type.as_str() {
-            "ERROR" => Event::Error(wire::Status::decode(object.as_slice())?),
+            "ERROR" => Event::Error(wire::Status::decode(&*object)?),
             kind => Event::of(kind, T::decode_leniently(&object)),
         }))
     }

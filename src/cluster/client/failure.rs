@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::header::RETRY_AFTER;
 use http::{Response, StatusCode};
 
@@ -13,7 +14,7 @@ use crate::cluster::wire;
 const LONGEST_RETRY_AFTER: u64 = 300;
 
 /// From the body of a failed response, which a proxy may have written instead.
-pub fn from_response(code: StatusCode, body: &[u8], rule: Rule) -> ApiError {
+pub fn from_response(code: StatusCode, body: &Bytes, rule: Rule) -> ApiError {
     let message = wire::decode::<wire::Status>(body).ok().map(|status| status.message);
     let message = message
         .filter(|message| !message.is_empty())

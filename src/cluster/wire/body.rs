@@ -1,5 +1,6 @@
 //! The body of an answer that holds one object.
 
+use bytes::Bytes;
 use prost::Message;
 use serde::de::DeserializeOwned;
 
@@ -10,14 +11,14 @@ use crate::cluster::error::ApiError;
 pub const MAGIC: &[u8] = b"k8s\0";
 
 /// The object's own bytes, out of a whole protobuf body.
-pub fn unwrap(body: &[u8]) -> Result<Vec<u8>, ApiError> {
+pub fn unwrap(body: &Bytes) -> Result<Bytes, ApiError> {
     let envelope = body.strip_prefix(MAGIC).ok_or_else(ApiError::not_protobuf)?;
-    Ok(Envelope::decode(envelope)?.object)
+    Ok(Envelope::decode(body.slice_ref(envelope))?.object)
 }
 
-pub fn decode<T: Message + Default + DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
+pub fn decode<T: Message + Default + DeserializeOwned>(body: &Bytes) -> Result<T, ApiError> {
     if body.starts_with(MAGIC) {
-        Ok(T::decode(unwrap(body)?.as_slice())?)
+        Ok(T::decode(&*unwrap(body)?)?)
     } else {
         Ok(serde_json::from_slice(body)?)
     }

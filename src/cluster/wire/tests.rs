@@ -14,7 +14,7 @@ where
     Ours: prost::Message + Default + DeserializeOwned,
 {
     let full: Full = serde_json::from_value(object).unwrap();
-    decode(&serde_json::to_vec(&full).unwrap()).unwrap()
+    decode(&serde_json::to_vec(&full).unwrap().into()).unwrap()
 }
 
 #[test]
@@ -86,6 +86,6 @@ fn a_pod_and_a_secret_are_read_from_json() {
 
     let secret = read::<api::Secret, Secret>(json!({"data": {"key": "/wA="}}));
     assert_eq!(secret.data["key"], [0xff, 0]);
-    let error = decode::<Secret>(br#"{"data": {"key": "hunter 2"}}"#).unwrap_err();
+    let error = decode::<Secret>(&r#"{"data": {"key": "hunter 2"}}"#.into()).unwrap_err();
     assert!(!error.to_string().contains("hunter"), "{error}");
 }
