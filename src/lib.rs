@@ -4,6 +4,7 @@
 
 pub mod admin;
 mod cluster;
+mod cork;
 mod csi;
 mod duration;
 mod redact;

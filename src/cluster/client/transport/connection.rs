@@ -13,6 +13,7 @@ use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 
 use super::dial::{Protocol, Socket};
+use crate::cork::Corked;
 
 /// Together, these find a silent connection before a leader's default Lease runs out.
 const PING_AFTER: Duration = Duration::from_secs(3);
@@ -22,7 +23,7 @@ const STREAM_WINDOW: u32 = 256 << 10;
 const MOST_STREAMS: u32 = 250;
 
 pub type Payload = Full<Bytes>;
-type Driver = http2::Connection<TokioIo<Socket>, Payload, TokioExecutor>;
+type Driver = http2::Connection<TokioIo<Corked<Socket>>, Payload, TokioExecutor>;
 
 pub enum Connection {
     Http1(tokio::sync::Mutex<http1::SendRequest<Payload>>),
@@ -41,8 +42,8 @@ pub enum SendError {
 
 impl Connection {
     pub async fn open(socket: Socket, protocol: Protocol) -> anyhow::Result<Self> {
-        let socket = TokioIo::new(socket);
         if protocol == Protocol::Http1 {
+            let socket = TokioIo::new(socket);
             let (sender, driver) =
                 http1::Builder::new().max_buf_size(64 << 10).handshake(socket).await?;
             tokio::spawn(driver);
@@ -57,7 +58,7 @@ impl Connection {
             .initial_stream_window_size(STREAM_WINDOW)
             // So that answers which nobody reads yet never hold up another.
             .initial_connection_window_size(STREAM_WINDOW * MOST_STREAMS)
-            .handshake(socket)
+            .handshake(TokioIo::new(Corked::new(socket)))
             .await?;
         let driver = SharedDriver(Arc::new(Mutex::new(Some(driver))));
         let task = tokio::spawn(driver.clone().run());
