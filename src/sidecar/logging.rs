@@ -22,20 +22,34 @@ pub enum LogFormat {
 /// klog's level for debugging. Charts commonly pass 2, and mean the usual lines by it.
 const DEBUG_VERBOSITY: u32 = 4;
 const MOST_WAITING_BYTES: usize = 256 << 10;
+/// After a write, so that a burst does not wake the thread for each line.
+const GATHER_FOR: Duration = Duration::from_millis(100);
 const LONGEST_FLUSH: Duration = Duration::from_secs(1);
 
 static QUEUE: Mutex<Queue> =
-    Mutex::new(Queue { waiting: Vec::new(), is_writing: false, dropped: 0 });
+    Mutex::new(Queue { waiting: Vec::new(), is_idle: true, is_exiting: false, dropped: 0 });
 static CHANGED: Condvar = Condvar::new();
 
 struct Queue {
     waiting: Vec<u8>,
-    is_writing: bool,
+    is_idle: bool,
+    is_exiting: bool,
     dropped: u64,
+}
+
+impl Queue {
+    fn is_due(&self) -> bool {
+        self.is_exiting || self.waiting.len() > MOST_WAITING_BYTES / 16
+    }
 }
 
 pub fn start(format: LogFormat, verbosity: u32) {
     std::thread::spawn(write_lines);
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        flush();
+        report(panic);
+    }));
     let level = if verbosity >= DEBUG_VERBOSITY { Level::DEBUG } else { Level::INFO };
     // Only our own lines: libraries log headers and bodies, and those hold secrets.
     let logs = registry().with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level));
@@ -53,8 +67,11 @@ pub fn dropped_lines() -> u64 {
 
 /// Call it before exiting. It waits a second at most for the last lines to be written.
 pub fn flush() {
-    let is_busy = |queue: &mut Queue| queue.is_writing || !queue.waiting.is_empty();
-    drop(CHANGED.wait_timeout_while(queue(), LONGEST_FLUSH, is_busy));
+    let mut queue = queue();
+    queue.is_exiting = true;
+    CHANGED.notify_all();
+    let is_busy = |queue: &mut Queue| !queue.is_idle || !queue.waiting.is_empty();
+    drop(CHANGED.wait_timeout_while(queue, LONGEST_FLUSH, is_busy));
 }
 
 /// tracing hands over each line in one write.
@@ -63,11 +80,15 @@ struct Line;
 impl Write for Line {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let mut queue = queue();
-        if queue.waiting.len() < MOST_WAITING_BYTES {
-            queue.waiting.extend_from_slice(line);
-            CHANGED.notify_all();
-        } else {
+        if queue.waiting.len() >= MOST_WAITING_BYTES {
             queue.dropped += 1;
+            return Ok(line.len());
+        }
+        queue.waiting.extend_from_slice(line);
+        let must_wake = queue.is_idle || queue.is_due();
+        drop(queue);
+        if must_wake {
+            CHANGED.notify_all();
         }
         Ok(line.len())
     }
@@ -86,17 +107,18 @@ fn write_lines() {
             reported = dropped;
         }
         _ = io::stderr().write_all(&lines);
+        drop(CHANGED.wait_timeout_while(queue(), GATHER_FOR, |queue| !queue.is_due()));
     }
 }
 
 /// Waits for lines. Also tells how many have been dropped so far.
 fn next_lines() -> (Vec<u8>, u64) {
     let mut queue = queue();
-    queue.is_writing = false;
+    queue.is_idle = true;
     CHANGED.notify_all();
     let waited = CHANGED.wait_while(queue, |queue| queue.waiting.is_empty());
     let mut queue = waited.unwrap_or_else(PoisonError::into_inner);
-    queue.is_writing = true;
+    queue.is_idle = false;
     (std::mem::take(&mut queue.waiting), queue.dropped)
 }
 

@@ -128,7 +128,7 @@ async fn without_access_to_pods_it_backs_off_and_says_so_once() {
         ask(&world, claim, "2Gi").await;
         world.until_size_state(claim, GROWN).await;
     }
-    let log = world.sidecar().log();
+    let log = world.sidecar().stop().await;
     let is_complaint = |line: &&str| line.contains("permission") && line.contains("pods");
     assert_eq!(log.lines().filter(is_complaint).count(), 1, "{log}");
 }

@@ -66,6 +66,6 @@ async fn a_call_waits_for_its_secret_which_only_the_driver_sees() {
     let secrets = Vec::from_iter(world.plugin.calls().into_iter().map(|call| call.secrets));
     assert_eq!(json!(secrets), json!([{"token": "hunter2"}]));
     world.until_event("data", "VolumeResizeSuccessful").await;
-    let shown = format!("{}{:?}", world.sidecar().log(), world.events("data").await);
+    let shown = format!("{}{:?}", world.sidecar().stop().await, world.events("data").await);
     assert!(!shown.contains("hunter2"), "{shown}");
 }

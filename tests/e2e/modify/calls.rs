@@ -134,7 +134,7 @@ async fn secrets_are_read_for_each_call_and_reach_nothing_but_the_driver() {
     world.until_event("c", "VolumeModifySuccessful").await;
     let (events, metrics) =
         (json!(world.events("c").await), world.sidecar().get("/metrics").await.1);
-    let everything = format!("{events}{metrics}{}", world.sidecar().log());
+    let everything = format!("{events}{metrics}{}", world.sidecar().stop().await);
     assert!(!everything.contains("-password") && !everything.contains(&world.account.token));
 }
 

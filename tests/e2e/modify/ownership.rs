@@ -57,7 +57,7 @@ async fn a_status_from_the_future_is_left_alone_and_logged_once() {
     world.patch("c", json!({"metadata": {"labels": {"touched": "yes"}}})).await;
     world.barrier().await;
     assert!(world.classes_sent("c").is_empty() && world.writes_to_claim("c").is_empty());
-    assert_eq!(world.sidecar().log().matches("status is unknown").count(), 1);
+    assert_eq!(world.sidecar().stop().await.matches("status is unknown").count(), 1);
 }
 
 #[tokio::test]

@@ -20,7 +20,7 @@ async fn a_role_without_classes_is_named_stops_only_modification_and_can_be_mend
     world.set_class_and_size("c", "a", "2Gi").await;
     world.until_size_state("c", "Settled allocated=2Gi capacity=2Gi").await;
     assert_eq!(world.state("c").await, "Settled current=-");
-    assert_eq!(sidecar.log().matches(rule).count(), 1);
+    assert_eq!(sidecar.until_logged(rule).await.matches(rule).count(), 1);
 
     world.grant(Grants::default()).await;
     world.until_state("c", "Settled current=a").await;
@@ -63,7 +63,7 @@ async fn a_replica_that_may_not_have_the_lease_is_not_ready() {
         World::setup().grants(Grants::default().without("leases")).args(&SHORT_LEASE).start().await;
     let rule = "get leases.coordination.k8s.io";
     world.sidecar().until_get("/readyz", |status, text| status == 503 && text.contains(rule)).await;
-    assert!(world.sidecar().log().contains(rule));
+    world.sidecar().until_logged(rule).await;
 }
 
 #[tokio::test]

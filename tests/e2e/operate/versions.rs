@@ -23,7 +23,7 @@ async fn it_works_with_what_the_api_server_serves_and_follows_a_change_of_that()
     world.plane.restart_api_server_with(&[neither]).await.unwrap();
     let says_so = "serves no VolumeAttributesClass";
     sidecar.until_get("/readyz", |status, text| status == 200 && text.contains(says_so)).await;
-    assert!(sidecar.log().contains(says_so));
+    sidecar.until_logged(says_so).await;
     world.set_size("c", "2Gi").await;
     world.until_size_state("c", "Settled allocated=2Gi capacity=2Gi").await;
 }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use csi_modifier::lab::sandbox::Process;
+use csi_modifier::lab::sandbox::{Process, Signal};
 use csi_modifier::lab::wait::PATIENCE;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -64,6 +64,13 @@ impl Replica {
     /// Waits until it has logged `text`, and returns the whole log.
     pub async fn until_logged(&self, text: &str) -> String {
         until(text, || async { self.log() }, |log| log.contains(text)).await
+    }
+
+    /// Ends it as a kubelet would, and returns the log, which only then is sure to be whole.
+    pub async fn stop(&self) -> String {
+        self.signal(Signal::TERM);
+        assert_eq!(self.exit_code().await, Some(0));
+        self.log()
     }
 
     /// Waits for it to exit. `None` means that a signal ended it.
