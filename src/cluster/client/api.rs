@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::failure::{self, Server};
 use super::term::Term;
+use super::transport::{LONGEST_SILENCE, Route};
 use crate::cluster::error::ApiError;
 use crate::cluster::limiter::{Limiter, Priority, Rate};
 use crate::cluster::permissions::Permissions;
@@ -32,6 +33,7 @@ const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(500);
 pub struct Client {
     shared: Arc<Shared>,
     priority: Priority,
+    route: Route,
     timeout: Duration,
 }
 
@@ -58,11 +60,21 @@ impl Client {
             has_pings: AtomicBool::new(false),
             refuses_protobuf: AtomicBool::new(false),
         };
-        Self { shared: Arc::new(shared), priority: Priority::Work, timeout: DEADLINE }
+        Self {
+            shared: Arc::new(shared),
+            priority: Priority::Work,
+            route: Route::Shared,
+            timeout: DEADLINE,
+        }
     }
 
     pub fn with_priority(&self, priority: Priority) -> Self {
         Self { priority, ..self.clone() }
+    }
+
+    /// For one long answer. Its connection has no pings, so a deadline stands in for them.
+    pub fn for_bulk(&self) -> Self {
+        Self { route: Route::Bulk, timeout: self.timeout.min(LONGEST_SILENCE), ..self.clone() }
     }
 
     /// Zero means no limit.
@@ -88,7 +100,7 @@ impl Client {
         self.shared.work_under_way.load(Ordering::Relaxed) > 0
     }
 
-    /// Whether the latest answer came over HTTP/2, whose pings find a silent connection.
+    /// Whether the shared connections speak HTTP/2, whose pings find a silent one.
     pub fn has_pings(&self) -> bool {
         self.shared.has_pings.load(Ordering::Relaxed)
     }
@@ -171,6 +183,9 @@ impl Client {
         let http =
             if needs_json { request.clone().accept_json().to_http() } else { request.to_http() };
         let mut http = http.map_err(|error| ApiError::not_sent(&error.to_string()))?;
+        if self.route == Route::Bulk {
+            http.extensions_mut().insert(self.route);
+        }
         if verb == Verb::Patch && self.priority == Priority::Work {
             // Any wait may have outlasted the term, and so may the wait for a connection.
             if self.term().is_over() {
@@ -189,7 +204,9 @@ impl Client {
         let response = timeout(deadline, self.shared.http.send(request)).await;
         let response = response.map_err(|_| ApiError::timed_out())?;
         let response = response.map_err(|error| ApiError::unreachable(&error))?;
-        self.shared.has_pings.store(response.version() == Version::HTTP_2, Ordering::Relaxed);
+        if self.route == Route::Shared {
+            self.shared.has_pings.store(response.version() == Version::HTTP_2, Ordering::Relaxed);
+        }
         Ok(response)
     }
 

@@ -59,6 +59,15 @@ async fn so_are_those_to_a_gateway_without_http2() {
 }
 
 #[tokio::test]
+async fn a_first_list_that_is_never_answered_is_asked_for_again() {
+    let world = case::world(World::setup()).await;
+    let front = Front::start(&world, Habit::LosesFirstList, None).await;
+    Case::new(&world).cluster("server", front.url()).sidecar();
+    change(&world, "after").await;
+    assert_eq!(front.state.lock().unwrap().lists.len(), 2);
+}
+
+#[tokio::test]
 async fn a_hiccup_costs_no_list() {
     let world = case::world(World::setup().proxied()).await;
     world.start_sidecar(&[]);
@@ -212,6 +221,5 @@ async fn a_log_that_nobody_reads_holds_up_nothing() {
     until("dropped lines", dropped, |lines| lines.is_some_and(|lines| lines > 0.0)).await;
     world.barrier().await;
     assert_eq!(sidecar.get("/healthz/leader-election").await.0, 200);
-    sidecar.signal(Signal::TERM);
-    assert_eq!(sidecar.exit_code().await, Some(0));
+    sidecar.stop().await;
 }

@@ -3,11 +3,12 @@
 use std::process::Command;
 
 use csi_modifier::lab::port::free_address;
+use http::Version;
 use rcgen::PKCS_ECDSA_P256_SHA256;
 
 use super::case::{self, CLAIM, Case, base64, file, finds_the_claim, until_shown};
 use super::certificates::Authority;
-use super::front::{Front, Habit, acceptor};
+use super::front::{Front, Habit, acceptor, acceptor_offering};
 use super::tunnel::Tunnel;
 use crate::world::*;
 
@@ -117,6 +118,24 @@ async fn a_plain_gateway_needs_no_scheme_and_is_sent_no_credentials() {
         Case::new(&world).cluster("server", &server).works(&server).await;
     }
     assert!(!front.state.lock().unwrap().has_seen_credentials);
+}
+
+#[tokio::test]
+async fn the_first_list_takes_http1_where_there_is_any() {
+    let world = case::world(World::setup()).await;
+    let authority = Authority::new("gateway", &PKCS_ECDSA_P256_SHA256);
+    for (offered, version) in
+        [(&["h2", "http/1.1"][..], Version::HTTP_11), (&["h2"], Version::HTTP_2)]
+    {
+        let tls = acceptor_offering(&authority, "127.0.0.1", offered);
+        let front = Front::start(&world, Habit::Faithful, Some(tls)).await;
+        let case = Case::new(&world).cluster("server", format!("https://{}", front.address));
+        let sidecar = case.cluster("certificate-authority", file(&world, &authority.pem)).sidecar();
+        world.barrier().await;
+        let log = sidecar.stop().await;
+        assert!(!log.contains("WARN"), "{log}");
+        assert_eq!(front.state.lock().unwrap().lists, [version]);
+    }
 }
 
 #[tokio::test]

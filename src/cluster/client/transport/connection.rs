@@ -18,6 +18,7 @@ use crate::cork::Corked;
 /// Together, these find a silent connection before a leader's default Lease runs out.
 const PING_AFTER: Duration = Duration::from_secs(3);
 const PONG_WITHIN: Duration = Duration::from_secs(5);
+pub const LONGEST_SILENCE: Duration = PING_AFTER.saturating_add(PONG_WITHIN);
 /// How much of one answer may wait in our memory to be read.
 const STREAM_WINDOW: u32 = 256 << 10;
 const MOST_STREAMS: u32 = 250;

@@ -53,7 +53,11 @@ impl Dialer {
         self.proxy.as_ref().filter(|proxy| !is_https(&self.server) && !is_socks(proxy.uri()))
     }
 
-    pub async fn dial(&self, identity: Option<&Identity>) -> Result<(Socket, Protocol)> {
+    pub async fn dial(
+        &self,
+        identity: Option<&Identity>,
+        preferred: Protocol,
+    ) -> Result<(Socket, Protocol)> {
         let socket = match &self.proxy {
             None => tcp(&self.server).await?,
             Some(proxy) => (self.through(proxy, identity).await)
@@ -62,7 +66,8 @@ impl Dialer {
         let Some(tls) = self.tls.as_ref().filter(|_| is_https(&self.server)) else {
             return Ok((socket, Protocol::Http1));
         };
-        let stream = tls.handshake(socket, host(&self.server), identity, &[HTTP2, HTTP1]).await?;
+        let offered: &[_] = if preferred == Protocol::Http2 { &[HTTP2, HTTP1] } else { &[HTTP1] };
+        let stream = tls.handshake(socket, host(&self.server), identity, offered).await?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(HTTP2);
         Ok((Box::new(stream), if is_http2 { Protocol::Http2 } else { Protocol::Http1 }))
     }

@@ -9,7 +9,9 @@ mod pool;
 mod service;
 mod tls;
 
+pub use connection::LONGEST_SILENCE;
 pub use pem::data_or_file;
+pub use pool::Route;
 pub use service::connect;
 #[cfg(feature = "lab")]
 pub use tls::install_tls_provider;

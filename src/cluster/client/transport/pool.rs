@@ -15,6 +15,15 @@ use super::tls::Identity;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Which connection a request takes.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Route {
+    #[default]
+    Shared,
+    /// One of its own, over HTTP/1.1, on which the API server sends a long answer a quarter faster.
+    Bulk,
+}
+
 pub struct Pool {
     pub dialer: Dialer,
     state: Mutex<State>,
@@ -43,7 +52,10 @@ impl Pool {
         Self { dialer, state: Mutex::default(), dialing: Default::default() }
     }
 
-    pub async fn reserve(&self, identity: Option<&Identity>) -> Result<Slot> {
+    pub async fn reserve(&self, identity: Option<&Identity>, route: Route) -> Result<Slot> {
+        if route == Route::Bulk {
+            return self.open(identity, Protocol::Http1).await.map(Slot);
+        }
         if let Some(slot) = self.free_slot(identity) {
             return Ok(slot);
         }
@@ -52,18 +64,22 @@ impl Pool {
         if let Some(slot) = self.free_slot(identity) {
             return Ok(slot);
         }
+        let entry = self.open(identity, Protocol::Http2).await?;
+        let mut state = lock(&self.state);
+        state.protocol = Some(entry.connection.protocol());
+        state.entries.push(entry.clone());
+        Ok(Slot(entry))
+    }
+
+    async fn open(&self, identity: Option<&Identity>, preferred: Protocol) -> Result<Arc<Entry>> {
         let open = async {
-            let (socket, protocol) = self.dialer.dial(identity).await?;
-            anyhow::Ok(Connection::open(socket, protocol).await?)
+            let (socket, protocol) = self.dialer.dial(identity, preferred).await?;
+            Connection::open(socket, protocol).await
         };
         let connection =
             timeout(DIAL_TIMEOUT, open).await.ok().context("connecting timed out")??;
-        let mut state = lock(&self.state);
-        state.protocol = Some(connection.protocol());
         let last_used = Mutex::new(Instant::now());
-        let entry = Arc::new(Entry { connection, identity: identity.cloned(), last_used });
-        state.entries.push(entry.clone());
-        Ok(Slot(entry))
+        Ok(Arc::new(Entry { connection, identity: identity.cloned(), last_used }))
     }
 
     /// Starts no further request on that connection. Those under way may finish.

@@ -24,7 +24,7 @@ use crate::cluster::error::ApiError;
 const MOST_TRIES: usize = 3;
 
 /// A client that sends no write twice by itself. A request with a [`Term`] among its extensions
-/// is sent only within that term.
+/// is sent only within that term, and one with a [`Route`](super::Route) takes that.
 pub fn connect(mut config: Config, program: &str) -> Result<kube::Client> {
     let agent = format!("{program}/{}", env!("CARGO_PKG_VERSION"));
     config.headers.push((USER_AGENT, HeaderValue::try_from(agent)?));
@@ -61,9 +61,10 @@ impl Transport {
         let (mut head, body) = request.into_parts();
         head.headers.extend(credential.authorization.map(|value| (AUTHORIZATION, value)));
         let body = body.collect_bytes().await.map_err(|error| ApiError::unreachable(&error))?;
+        let route = head.extensions.remove().unwrap_or_default();
         let mut tries = 0;
         let (response, slot) = loop {
-            let slot = self.pool.reserve(credential.identity.as_ref()).await;
+            let slot = self.pool.reserve(credential.identity.as_ref(), route).await;
             let slot = slot.map_err(|error| ApiError::no_answer(&format!("{error:#}")))?;
             if head.extensions.get().is_some_and(Term::is_over) {
                 return Err(ApiError::not_leading());
