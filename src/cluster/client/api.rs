@@ -100,6 +100,11 @@ impl Client {
         self.shared.work_under_way.load(Ordering::Relaxed) > 0
     }
 
+    /// How many requests the rate limit would admit at once.
+    pub fn tokens(&self) -> usize {
+        self.shared.limiter.as_ref().map_or(usize::MAX, Limiter::tokens)
+    }
+
     /// Whether the shared connections speak HTTP/2, whose pings find a silent one.
     pub fn has_pings(&self) -> bool {
         self.shared.has_pings.load(Ordering::Relaxed)

@@ -62,11 +62,22 @@ impl Queue {
         self.events.get(self.warnings.front().or(self.others.front())?).map(Box::as_ref)
     }
 
-    pub fn pop(&mut self) -> Option<Box<Queued>> {
-        let id = self.warnings.pop_front().or_else(|| self.others.pop_front())?;
-        let event = self.events.remove(&id)?;
-        self.bytes -= event.bytes();
-        Some(event)
+    /// The next events that can be written side by side: one for each claim, to keep their order.
+    pub fn take(&mut self, most: usize) -> Vec<Queued> {
+        let line = if self.warnings.is_empty() { &mut self.others } else { &mut self.warnings };
+        let (mut taken, mut skipped) = (Vec::<Queued>::new(), 0);
+        while taken.len() < most
+            && let Some(next) = line.get(skipped).and_then(|id| self.events.get(id))
+        {
+            if taken.iter().any(|earlier| earlier.uid == next.uid) {
+                skipped += 1;
+            } else {
+                self.bytes -= next.bytes();
+                let event = line.remove(skipped).and_then(|id| self.events.remove(&id));
+                taken.extend(event.map(|event| *event));
+            }
+        }
+        taken
     }
 
     pub fn is_half_full(&self) -> bool {
@@ -79,10 +90,14 @@ mod tests {
     use super::*;
     use crate::decide::reconcile::event::EventReason::{self, VolumeModify, VolumeModifyFailed};
 
-    fn push(queue: &mut Queue, reason: EventReason, started: i64, count: u32) -> bool {
+    fn queued(reason: EventReason, started: i64, count: u32) -> Queued {
         let (event, series) = (Event::new(reason, "x".repeat(1024)), Series { started, count });
         let (claim, uid, queued) = (Key::default(), Uid::default(), Instant::now());
-        queue.push(Queued { claim, uid, event, series, at: Stamp(0), queued }).is_ok()
+        Queued { claim, uid, event, series, at: Stamp(0), queued }
+    }
+
+    fn push(queue: &mut Queue, reason: EventReason, started: i64, count: u32) -> bool {
+        queue.push(queued(reason, started, count)).is_ok()
     }
 
     #[test]
@@ -90,11 +105,23 @@ mod tests {
         let queue = &mut Queue::default();
         push(queue, VolumeModify, 1, 1);
         assert!((1..=100_000).all(|count| push(queue, VolumeModifyFailed, 2, count)));
-        let written: Vec<_> = std::iter::from_fn(|| queue.pop()).map(|it| it.series).collect();
+        let written = [queue.take(9), queue.take(9)].map(|events| events[0].series);
         assert_eq!(
             written,
             [Series { started: 2, count: 100_000 }, Series { started: 1, count: 1 }]
         );
+        assert_eq!(queue.bytes, 0);
+    }
+
+    #[test]
+    fn each_claims_events_are_taken_one_at_a_time_and_in_order() {
+        let queue = &mut Queue::default();
+        for (started, claim) in (1..).zip(["a", "a", "b", "a", "c", "d", "b"]) {
+            let event = Queued { uid: claim.into(), ..queued(VolumeModify, started, 1) };
+            assert!(queue.push(event).is_ok());
+        }
+        let mut take = || Vec::from_iter(queue.take(3).iter().map(|it| it.series.started));
+        assert_eq!([take(), take(), take(), take()], [&[1, 3, 5][..], &[2, 6, 7], &[4], &[]]);
         assert_eq!(queue.bytes, 0);
     }
 

@@ -115,3 +115,23 @@ async fn events_that_cannot_be_written_do_not_hold_up_the_work() {
         .await;
     world.barrier().await;
 }
+
+#[tokio::test]
+async fn a_backlog_of_events_is_written_whole_and_in_each_claims_order() {
+    let world = World::setup().without_sidecar().await;
+    world.class("a").await;
+    let claims = Vec::from_iter((0..40).map(|number| format!("c{number}")));
+    for claim in &claims {
+        world.claim(claim).await;
+        world.set_class(claim, "a").await;
+    }
+    world.start_sidecar(&["--kube-api-qps=1000", "--kube-api-burst=1000"]);
+    for claim in &claims {
+        let last = world.until_event(claim, "VolumeModifySuccessful").await;
+        let first = world.until_event(claim, "VolumeModify").await;
+        let stored = [first, last].map(|it| it.metadata.resource_version.unwrap().parse::<u64>());
+        assert!(stored.map(Result::unwrap).is_sorted(), "{claim}");
+    }
+    let writes = || async { world.writes_to("events").len() };
+    until("one write for each event", writes, |count| *count == 2 * claims.len()).await;
+}
