@@ -44,7 +44,8 @@ struct Shared {
     metrics: ClientMetrics,
     permissions: Permissions,
     term: Term,
-    work_under_way: watch::Sender<usize>,
+    /// Each request of [`Priority::Work`] holds a receiver while it is under way.
+    work_under_way: watch::Sender<()>,
     has_pings: AtomicBool,
     refuses_protobuf: AtomicBool,
 }
@@ -57,7 +58,7 @@ impl Client {
             metrics: ClientMetrics::new(),
             permissions: Permissions::default(),
             term: Term::default(),
-            work_under_way: watch::Sender::new(0),
+            work_under_way: watch::Sender::new(()),
             has_pings: AtomicBool::new(false),
             refuses_protobuf: AtomicBool::new(false),
         };
@@ -102,7 +103,7 @@ impl Client {
 
     /// Returns once no request of [`Priority::Work`] is under way, other than lists and watches.
     pub async fn until_idle(&self) {
-        _ = self.shared.work_under_way.subscribe().wait_for(|count| *count == 0).await;
+        self.shared.work_under_way.closed().await;
     }
 
     /// Whether the connections speak HTTP/2, whose pings find a silent one.
@@ -123,8 +124,8 @@ impl Client {
     }
 
     pub async fn bytes(&self, request: &ApiRequest) -> Result<Bytes, ApiError> {
-        let _counted =
-            (self.priority == Priority::Work).then(|| Counted::new(&self.shared.work_under_way));
+        let _under_way =
+            (self.priority == Priority::Work).then(|| self.shared.work_under_way.subscribe());
         self.whole(self.stream(request).await?.into_body()).await
     }
 
@@ -246,27 +247,5 @@ impl Client {
             }
         }
         Ok(None)
-    }
-}
-
-/// Counts one request for as long as it lives. Only the end of the last one wakes those who wait.
-struct Counted<'a>(&'a watch::Sender<usize>);
-
-impl<'a> Counted<'a> {
-    fn new(count: &'a watch::Sender<usize>) -> Self {
-        count.send_if_modified(|count| {
-            *count += 1;
-            false
-        });
-        Self(count)
-    }
-}
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        self.0.send_if_modified(|count| {
-            *count -= 1;
-            *count == 0
-        });
     }
 }
