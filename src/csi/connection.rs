@@ -10,6 +10,9 @@ use tokio::net::UnixStream;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tonic::body::Body;
+use tonic::client::Grpc;
+use tonic_prost::ProstCodec;
+use tower::service_fn;
 
 use super::address::Address;
 use super::proto::*;
@@ -94,17 +97,13 @@ impl Connection {
         message: R,
         timeout: Duration,
     ) -> Result<R::Reply, CallError> {
-        let recorder = StatusRecorder::new(self.sender.clone());
+        let recorder = StatusRecorder::default();
         let deadline = Instant::now() + timeout;
         let mut request = tonic::Request::new(message);
         request.set_timeout(timeout.min(LONGEST_DEADLINE));
-        let call = async {
-            let origin = Uri::from_static("http://localhost");
-            let mut grpc = tonic::client::Grpc::with_origin(recorder.clone(), origin);
-            grpc.ready().await.map_err(|error| tonic::Status::from_error(error.into()))?;
-            let codec = tonic_prost::ProstCodec::default();
-            grpc.unary(request, PathAndQuery::from_static(R::PATH), codec).await
-        };
+        let send = |request| recorder.clone().send(self.sender.clone(), request);
+        let mut grpc = Grpc::with_origin(service_fn(send), Uri::from_static("http://localhost"));
+        let call = grpc.unary(request, PathAndQuery::from_static(R::PATH), ProstCodec::default());
         let error = match tokio::time::timeout_at(deadline, call).await {
             Ok(Ok(reply)) => return Ok(reply.into_inner()),
             Ok(Err(status)) => Some(recorder.explain(&status)),

@@ -5,9 +5,7 @@
 
 use std::error::Error;
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
 
-use futures::future::BoxFuture;
 use http::{HeaderMap, Request, Response};
 use http_body_util::BodyExt;
 use hyper::client::conn::http2::SendRequest;
@@ -16,16 +14,29 @@ use tonic::body::Body;
 use super::retry_info::retry_delay;
 use crate::decide::call::{CallError, Code, Failure, Origin};
 
-/// Carries one call, and notes the `grpc-status` that really arrived for it.
-#[derive(Clone)]
+/// Notes the `grpc-status` that really arrived for one call.
+#[derive(Clone, Default)]
 pub struct StatusRecorder {
-    sender: SendRequest<Body>,
     sent_by_driver: Arc<OnceLock<CallError>>,
 }
 
 impl StatusRecorder {
-    pub fn new(sender: SendRequest<Body>) -> Self {
-        Self { sender, sent_by_driver: Arc::default() }
+    pub async fn send(
+        self,
+        mut sender: SendRequest<Body>,
+        request: Request<Body>,
+    ) -> hyper::Result<Response<Body>> {
+        sender.ready().await?;
+        let mut response = sender.send_request(request).await?;
+        note_status(response.headers_mut(), &self.sent_by_driver);
+        Ok(response.map(|body| {
+            Body::new(body.map_frame(move |mut frame| {
+                if let Some(trailers) = frame.trailers_mut() {
+                    note_status(trailers, &self.sent_by_driver);
+                }
+                frame
+            }))
+        }))
     }
 
     /// The driver's own failure if it sent one, else tonic's account of what went wrong.
@@ -42,33 +53,6 @@ impl StatusRecorder {
             ),
         };
         Failure { code, origin: Origin::Local, message: message.into() }.into()
-    }
-}
-
-impl tower::Service<Request<Body>> for StatusRecorder {
-    type Response = Response<Body>;
-    type Error = hyper::Error;
-    type Future = BoxFuture<'static, hyper::Result<Response<Body>>>;
-
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<hyper::Result<()>> {
-        self.sender.poll_ready(context)
-    }
-
-    fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let response = self.sender.send_request(request);
-        let seen = self.sent_by_driver.clone();
-        Box::pin(async move {
-            let mut response = response.await?;
-            note_status(response.headers_mut(), &seen);
-            Ok(response.map(|body| {
-                Body::new(body.map_frame(move |mut frame| {
-                    if let Some(trailers) = frame.trailers_mut() {
-                        note_status(trailers, &seen);
-                    }
-                    frame
-                }))
-            }))
-        })
     }
 }
 
