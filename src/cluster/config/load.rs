@@ -97,18 +97,11 @@ fn combine(cluster: &Cluster, user: AuthInfo) -> Result<Config> {
         add_trust(&mut config, cluster)?;
     } else {
         // As in kubectl, the user's token is never sent in the clear, though the URL's password is.
-        let AuthInfo {
-            impersonate,
-            impersonate_uid,
-            impersonate_groups,
-            impersonate_user_extra,
-            ..
-        } = user;
         config.auth_info = AuthInfo {
-            impersonate,
-            impersonate_uid,
-            impersonate_groups,
-            impersonate_user_extra,
+            impersonate: user.impersonate,
+            impersonate_uid: user.impersonate_uid,
+            impersonate_groups: user.impersonate_groups,
+            impersonate_user_extra: user.impersonate_user_extra,
             ..Default::default()
         };
     }

@@ -10,6 +10,7 @@ use kube::Config;
 use kube::client::{Body, ConfigExt};
 use tower::{BoxError, ServiceBuilder};
 
+use crate::cluster::error::root_cause;
 use crate::text::{cut, printable};
 
 const LONGEST_QUOTE: usize = 200;
@@ -33,9 +34,7 @@ impl Http {
 
     pub async fn send(&self, request: http::request::Builder) -> Result<Response<Body>> {
         let request: Request<Body> = request.body(Body::empty())?;
-        // The outer errors only name layers of the client.
-        let innermost = |error| anyhow!("{}", anyhow::Error::from(error).root_cause());
-        self.0.send(request).await.map_err(innermost)
+        self.0.send(request).await.map_err(|error| anyhow!("{}", root_cause(&error)))
     }
 }
 

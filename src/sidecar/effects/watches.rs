@@ -11,13 +11,12 @@ use crate::cluster::client::Client;
 use crate::cluster::entries::Entries;
 use crate::cluster::error::ApiError;
 use crate::cluster::request::Resource;
+use crate::cluster::usage::PODS_ON_NODES;
 use crate::cluster::watch::{self, Change, follow};
 use crate::daemon::health::{Health, Part, State};
 use crate::decide::backoff::Backoff;
 use crate::decide::engine::{Collection, Entry, Input, Update, WatchError};
 
-/// A pod that ends no longer matches this selector, and the watch reports that as a deletion.
-const ON_A_NODE: &str = "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!=";
 const REDISCOVER: Backoff =
     Backoff { start: Duration::from_millis(200), max: Duration::from_secs(10) };
 const NOT_SERVED: &str =
@@ -77,10 +76,11 @@ impl Sources {
             }
             Collection::Pods(namespace) => {
                 let client = client.for_namespace(&namespace);
+                // A pod that ends no longer matches the selector, and is reported as deleted.
                 let pods = watch::Collection {
                     resource: Resource::PODS,
                     namespace: Some(namespace.to_string()),
-                    selector: Some(("fieldSelector", ON_A_NODE.into())),
+                    selector: Some(("fieldSelector", PODS_ON_NODES.into())),
                 };
                 let wrap = move |change| {
                     Message::Input(Input::Pods(namespace.clone(), update(change, Entries::pod)))
