@@ -206,7 +206,7 @@ impl Engine {
             if operation.secret.is_none() {
                 task.secrets[kind] = Secrets::default();
             }
-            let retry = operation.waits.last_error().map(|_| task.failures[kind]);
+            let retry = operation.waits.is_retry().then_some(task.failures[kind]);
             let slot = &mut task.call_slots[kind];
             match (&plan.steps[kind], &*slot) {
                 (Step::Rest | Step::Wait(_), _) => self.vacate(key, work, slot),

@@ -48,7 +48,7 @@ pub struct Waits {
     pods: PodWatch,
     /// How often the backoff has doubled.
     failures: u32,
-    last_error: Option<Code>,
+    is_retry: bool,
     /// How often a cooldown of unknown length has doubled.
     cooldowns: u32,
     /// A retry has been requested. One that comes during a call skips the wait after that call.
@@ -138,9 +138,9 @@ impl Waits {
         self.secret_error.as_ref()
     }
 
-    /// The code of the last failure, if the next call counts as a retry.
-    pub fn last_error(&self) -> Option<Code> {
-        self.last_error
+    /// Whether the next call counts as a retry.
+    pub fn is_retry(&self) -> bool {
+        self.is_retry
     }
 
     pub fn has_failed_requests(&self) -> bool {
@@ -196,7 +196,7 @@ impl Waits {
         }
         if std::mem::take(&mut self.is_retry_pending) {
             self.end_before_call(Trigger::RetryRequested, now);
-            self.last_error = None;
+            self.is_retry = false;
         }
     }
 
@@ -233,7 +233,7 @@ impl Waits {
     }
 
     fn reset_counts(&mut self) {
-        (self.failures, self.cooldowns, self.last_error) = (0, 0, None);
+        (self.failures, self.cooldowns, self.is_retry) = (0, 0, false);
     }
 }
 
@@ -292,7 +292,7 @@ impl Waits {
         attempt: Attempt,
         at: &Observed,
     ) {
-        self.last_error = Some(diagnosis.failure.code);
+        self.is_retry = true;
         let (now, uid, backoff) = (at.now, &at.claim.uid, at.config.backoff);
         let is_infeasible = diagnosis.kind == FailureKind::Infeasible;
         let cooldown = self.cooldown(diagnosis, at);
@@ -353,7 +353,7 @@ impl Waits {
     pub fn call_fell_short(&mut self, at: &Observed) {
         let due = self.back_off(at);
         self.start(Some(Wait::Backoff(due)));
-        self.last_error = Some(Code::OK);
+        self.is_retry = true;
     }
 
     pub fn secret_failed(&mut self, cause: Cause, at: &Observed) {
