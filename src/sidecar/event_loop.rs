@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout_at;
 use tracing::field::display;
 
-use super::driver::{CallRequest, Driver};
+use super::driver::Driver;
 use super::effects::{Inbox, Message, Requests, Watches};
 use super::metrics::WorkMetrics;
 use crate::cluster::events::Recorder;
@@ -16,6 +16,7 @@ use crate::cluster::settings::Settings;
 use crate::daemon::clock::Clock;
 use crate::daemon::health::Health;
 use crate::daemon::lease::LeaseClient;
+use crate::decide::call::Kind;
 use crate::decide::engine::{DriverStatus, Effect, Engine, Input, LeaseLost, Role};
 use crate::decide::objects::claim::{Key, Uid};
 use crate::decide::reconcile::event::{Event, EventReason};
@@ -28,7 +29,6 @@ pub struct EventLoop {
     pub inbox: Inbox,
     /// The latest connection, whether or not it is still open.
     pub driver: Driver,
-    pub extra_metadata: bool,
     pub requests: Requests,
     pub watches: Watches,
     pub recorder: Recorder,
@@ -64,6 +64,9 @@ impl EventLoop {
                 }
                 None => Input::Tick,
             };
+            if let Input::Reply { kind: Kind::Modify, result: Err(_), .. } = input {
+                self.metrics.failed_modifications.inc();
+            }
             let effects = self.engine.lock().handle(input, self.clock.steady(), self.clock.wall());
             self.follow_role();
             for effect in effects {
@@ -93,16 +96,13 @@ impl EventLoop {
                 });
             }
             Effect::Call { call, secrets, subject } => {
-                let mut request = CallRequest::new(&call, &subject, secrets);
-                if self.extra_metadata {
-                    request.add_metadata(&subject);
+                let (driver, kind) = (self.driver.clone(), call.goal().kind());
+                if kind == Kind::Modify {
+                    self.metrics.modifications.inc();
                 }
-                let (driver, counts) = (self.driver.clone(), self.metrics.calls.clone());
-                let (handle, kind) = (subject.volume.handle, call.goal().kind());
-                counts.sent(kind);
                 self.spawn(async move {
-                    let result = driver.send(request).await.inspect_err(|_| counts.failed(kind));
-                    Input::Reply { handle, kind, result }
+                    let result = driver.send(&call, &subject, &secrets).await;
+                    Input::Reply { handle: subject.volume.handle, kind, result }
                 });
             }
             Effect::Lease(request) => {

@@ -13,7 +13,7 @@ use super::driver::{Driver, Supervisor};
 use super::effects::{Inbox, Message, Requests, Watches};
 use super::event_loop::{EventLoop, Leadership};
 use super::flags::Settings;
-use super::metrics::Metrics;
+use super::metrics::{Gauges, Metrics};
 use crate::cluster::client::Client;
 use crate::cluster::config;
 use crate::cluster::entries::Entries;
@@ -23,7 +23,6 @@ use crate::daemon::clock::Clock;
 use crate::daemon::health::{Health, Part};
 use crate::daemon::lease::{LeaseClient, election_config, identity};
 use crate::daemon::{http, logging, runtime};
-use crate::decide::call::PerKind;
 use crate::decide::engine::{DriverStatus, Engine, EngineConfig, Input, Role, Scope, Start};
 use crate::decide::reconcile::config::{Config, Quota, Recovery};
 use crate::text::printable;
@@ -36,18 +35,12 @@ const LAST_EVENTS: Duration = Duration::from_secs(2);
 ///
 /// Exits with 0 when asked to stop, 1 when it cannot go on, and 2 for a bad command line.
 pub fn main(args: Vec<OsString>) -> ExitCode {
-    let settings = match Settings::parse(args) {
-        Ok(settings) => settings,
-        Err(usage) => {
-            _ = usage.print();
-            return if usage.use_stderr() { ExitCode::from(2) } else { ExitCode::SUCCESS };
-        }
-    };
+    let settings = Settings::parse(args).unwrap_or_else(|usage| usage.exit());
     logging::start(settings.log_format, settings.verbosity);
-    runtime::run(run(settings))
+    runtime::run(run(settings.into()))
 }
 
-async fn run(settings: Settings) -> anyhow::Result<()> {
+async fn run(settings: Arc<Settings>) -> anyhow::Result<()> {
     let mut stop = std::pin::pin!(runtime::stop_requested()?);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "Starting csi-modifier");
     for gate in &settings.unknown_gates {
@@ -70,7 +63,7 @@ async fn run(settings: Settings) -> anyhow::Result<()> {
         );
     }
 
-    let mut supervisor = Supervisor::new(&settings, metrics.clone(), health.clone());
+    let mut supervisor = Supervisor::new(settings.clone(), metrics.clone(), health.clone());
     let driver = tokio::select! {
         driver = supervisor.connect() => driver?,
         () = &mut stop => return Ok(()),
@@ -122,8 +115,7 @@ fn event_loop(settings: &Settings, driver: &Driver, parts: Parts) -> EventLoop {
     let Parts { client, metrics, health, inbox, recorder } = parts;
     let clock = Clock::start();
     let engine = Arc::new(Mutex::new(Engine::new(engine_config(settings, driver), clock.steady())));
-    let scraped = engine.clone();
-    let read_stats = move || PerKind::from_fn(|kind| scraped.lock().stats(kind, clock.steady()));
+    let gauges = Gauges { driver: driver.name.clone(), engine: engine.clone(), clock };
     let leadership = settings.election.as_ref().map(|election| {
         let hint = |seen: Option<_>| Message::Input(seen.map_or(Input::Tick, Input::LeaseChanged));
         let lease = LeaseClient::start(
@@ -143,12 +135,11 @@ fn event_loop(settings: &Settings, driver: &Driver, parts: Parts) -> EventLoop {
         engine,
         clock,
         driver: driver.clone(),
-        extra_metadata: settings.extra_modify_metadata,
         watches: Watches::new(client.clone(), entries.clone(), health.clone(), inbox.clone()),
         requests: Requests { client, entries },
         recorder,
         leadership,
-        metrics: metrics.for_work(Arc::new(read_stats)),
+        metrics: metrics.for_work(gauges),
         health,
         inbox,
     }

@@ -12,7 +12,7 @@ use crate::csi::proto::volume_capability::{AccessMode, AccessType, BlockVolume, 
 use crate::csi::proto::*;
 use crate::csi::{Connection, Rpc};
 use crate::decide::Name;
-use crate::decide::call::{CallError, Code, Failure, PerKind, Unredacted};
+use crate::decide::call::{CallError, Code, Failure, Unredacted};
 use crate::decide::engine::Subject;
 use crate::decide::objects::access_mode::CsiMode;
 use crate::decide::objects::quantity::Bytes;
@@ -22,6 +22,7 @@ use crate::decide::objects::volume::{Layout, Source};
 use crate::decide::reconcile::config::Capabilities;
 use crate::decide::reconcile::effect::{Call, Reply};
 use crate::redact::redact;
+use crate::sidecar::flags::Settings;
 use crate::sidecar::metrics::Metrics;
 use crate::text::plain_typography;
 
@@ -100,7 +101,7 @@ impl Introspect for Metered {
 #[derive(Clone)]
 pub struct Driver {
     pub(super) metered: Metered,
-    pub(super) timeouts: PerKind<Duration>,
+    pub(super) settings: Arc<Settings>,
     pub name: Name,
     /// What the driver offers and the flags allow.
     pub capabilities: Capabilities,
@@ -108,89 +109,70 @@ pub struct Driver {
     pub node: Option<Node>,
 }
 
-/// A call, ready to be sent.
-pub struct CallRequest {
-    request: Message,
-    source: Source,
-    secrets: Secrets,
-    /// These are kept to be hidden in an error, as they can hold passwords.
-    mount_options: Vec<String>,
-}
-
-enum Message {
-    Modify(ControllerModifyVolumeRequest),
-    Expand(ControllerExpandVolumeRequest),
-}
-
 impl Driver {
     pub async fn send(
         &self,
-        CallRequest { request, source, secrets, mount_options }: CallRequest,
+        call: &Call,
+        subject: &Subject,
+        secrets: &Secrets,
     ) -> Result<Reply, CallError> {
-        let result = match request {
-            Message::Modify(request) => self
-                .metered
-                .call(request, &source, self.timeouts.modify)
-                .await
-                .map(|_| Reply::Modified),
-            Message::Expand(request) => {
-                self.metered.call(request, &source, self.timeouts.expand).await.map(|reply| {
-                    let capacity = Bytes::from_wire(reply.capacity_bytes);
-                    if reply.node_expansion_required {
-                        Reply::AwaitsNode(capacity)
-                    } else {
-                        Reply::Expanded(capacity)
-                    }
-                })
+        let (volume_id, access) = (subject.volume.handle.to_string(), &subject.volume.access);
+        let timeouts = self.settings.call_timeouts;
+        let result = match call {
+            Call::Modify { class, .. } => {
+                let mut request = ControllerModifyVolumeRequest {
+                    volume_id,
+                    secrets: secrets.expose().clone(),
+                    mutable_parameters: class.parameters.clone(),
+                };
+                if self.settings.extra_modify_metadata {
+                    request.mutable_parameters.extend(metadata(subject));
+                }
+                let result = self.metered.call(request, &access.source, timeouts.modify).await;
+                result.map(|_| Reply::Modified)
+            }
+            Call::Expand { size, mode } => {
+                let request = ControllerExpandVolumeRequest {
+                    volume_id,
+                    secrets: secrets.expose().clone(),
+                    capacity_range: size
+                        .to_wire()
+                        .map(|required_bytes| CapacityRange { required_bytes, limit_bytes: 0 }),
+                    volume_capability: Some(capability(&access.layout, *mode)),
+                };
+                self.metered.call(request, &access.source, timeouts.expand).await.map(expanded)
             }
         };
         result.map_err(|mut error| {
-            // Some drivers quote their whole request in an error.
+            // Some drivers quote their whole request in an error. Mount options can hold passwords.
+            let mount_options: &[String] = match &access.layout {
+                Layout::Block => &[],
+                Layout::Mount { options, .. } => options,
+            };
             let message = &error.failure.message;
             error.unredacted = Some(Unredacted::new(plain_typography(message)));
-            error.failure.message = redact(message, secrets.expose(), &mount_options).into();
+            error.failure.message = redact(message, secrets.expose(), mount_options).into();
             error
         })
     }
 }
 
-impl CallRequest {
-    pub fn new(call: &Call, subject: &Subject, secrets: Secrets) -> Self {
-        let volume_id = subject.volume.handle.to_string();
-        let request = match call {
-            Call::Modify { class, .. } => Message::Modify(ControllerModifyVolumeRequest {
-                volume_id,
-                secrets: secrets.expose().clone(),
-                mutable_parameters: class.parameters.clone(),
-            }),
-            Call::Expand { size, mode } => Message::Expand(ControllerExpandVolumeRequest {
-                volume_id,
-                secrets: secrets.expose().clone(),
-                capacity_range: size
-                    .to_wire()
-                    .map(|required_bytes| CapacityRange { required_bytes, limit_bytes: 0 }),
-                volume_capability: Some(capability(&subject.volume.access.layout, *mode)),
-            }),
-        };
-        let access = &subject.volume.access;
-        let mount_options = match &access.layout {
-            Layout::Block => Vec::new(),
-            Layout::Mount { options, .. } => options.clone(),
-        };
-        Self { request, source: access.source.clone(), secrets, mount_options }
-    }
+/// The names of the claim and the volume, as parameters of a modification.
+fn metadata(subject: &Subject) -> [(String, String); 3] {
+    let names = [
+        ("pvc/name", &subject.key.name),
+        ("pvc/namespace", &subject.key.namespace),
+        ("pv/name", &subject.claim.volume),
+    ];
+    names.map(|(key, name)| (format!("csi.storage.k8s.io/{key}"), name.to_string()))
+}
 
-    /// Adds the names of the claim and the volume to a modification's parameters.
-    pub fn add_metadata(&mut self, subject: &Subject) {
-        let Message::Modify(request) = &mut self.request else { return };
-        let names = [
-            ("pvc/name", &subject.key.name),
-            ("pvc/namespace", &subject.key.namespace),
-            ("pv/name", &subject.claim.volume),
-        ];
-        request.mutable_parameters.extend(
-            names.map(|(key, name)| (format!("csi.storage.k8s.io/{key}"), name.to_string())),
-        );
+fn expanded(reply: ControllerExpandVolumeResponse) -> Reply {
+    let capacity = Bytes::from_wire(reply.capacity_bytes);
+    if reply.node_expansion_required {
+        Reply::AwaitsNode(capacity)
+    } else {
+        Reply::Expanded(capacity)
     }
 }
 

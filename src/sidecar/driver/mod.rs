@@ -4,5 +4,5 @@ mod calls;
 mod describe;
 mod supervisor;
 
-pub use calls::{CallRequest, Driver};
+pub use calls::Driver;
 pub use supervisor::Supervisor;

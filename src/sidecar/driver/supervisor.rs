@@ -10,15 +10,14 @@ use tokio::time::{Instant, sleep};
 
 use super::calls::{Driver, Metered};
 use super::describe::{Description, describe};
-use crate::csi::{Address, Connection};
+use crate::csi::Connection;
 use crate::daemon::health::{Health, Part, State};
 use crate::decide::Name;
 use crate::decide::backoff::Backoff;
-use crate::decide::call::{Code, PerKind};
+use crate::decide::call::Code;
 use crate::decide::engine::Start;
 use crate::decide::objects::topology::Node;
-use crate::decide::reconcile::config::Capabilities;
-use crate::decide::reconcile::config::Expander;
+use crate::decide::reconcile::config::{Capabilities, Expander};
 use crate::sidecar::flags::Settings;
 use crate::sidecar::metrics::Metrics;
 use crate::text::{cut, printable};
@@ -29,11 +28,7 @@ const FLAPPING: Backoff = Backoff { start: Duration::from_millis(50), max: Durat
 const SHORT_LIVED: Duration = Duration::from_secs(1);
 
 pub struct Supervisor {
-    address: Address,
-    timeout: Duration,
-    call_timeouts: PerKind<Duration>,
-    enabled: PerKind<bool>,
-    node_name: Option<String>,
+    settings: Arc<Settings>,
     /// The driver's name and node at the first connection. They must not change afterwards.
     known: Option<(Name, Option<Node>)>,
     /// The inode and the time of the socket's file. They tell a restarted driver, which makes a new
@@ -46,13 +41,9 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn new(settings: &Settings, metrics: Arc<Metrics>, health: Arc<Health>) -> Self {
+    pub fn new(settings: Arc<Settings>, metrics: Arc<Metrics>, health: Arc<Health>) -> Self {
         Self {
-            address: settings.csi_address.clone(),
-            timeout: settings.timeout,
-            call_timeouts: settings.call_timeouts,
-            enabled: settings.config.enabled,
-            node_name: settings.node_name.clone(),
+            settings,
             known: None,
             socket_file: None,
             connected_at: Instant::now(),
@@ -71,7 +62,7 @@ impl Supervisor {
                 Err(why) => printable(cut(&why, 1024)).into_owned(),
             };
             if complaint != last_complaint {
-                tracing::warn!(address = %self.address, why = %complaint, "Waiting for the driver");
+                tracing::warn!(address = %self.settings.csi_address, why = %complaint, "Waiting for the driver");
                 self.health.set(Part::Driver, State::NotReady(complaint.clone()));
                 last_complaint = complaint;
             }
@@ -98,13 +89,14 @@ impl Supervisor {
     }
 
     async fn dial(&mut self) -> Result<(Metered, Description, Option<Node>), String> {
+        let Settings { csi_address, timeout, node_name, .. } = &*self.settings;
         let cannot_connect = |error| format!("cannot connect: {error}");
-        let connection = Connection::open(&self.address).await.map_err(cannot_connect)?;
-        let file = std::fs::metadata(self.address.path()).map_err(cannot_connect)?;
+        let connection = Connection::open(csi_address).await.map_err(cannot_connect)?;
+        let file = std::fs::metadata(csi_address.path()).map_err(cannot_connect)?;
         self.socket_file = Some((file.ino(), file.mtime(), file.mtime_nsec()));
-        let metered = Metered { connection, timeout: self.timeout, metrics: self.metrics.clone() };
+        let metered = Metered { connection, timeout: *timeout, metrics: self.metrics.clone() };
         let description = describe(&metered).await.map_err(|error| error.to_string())?;
-        let Some(name) = self.node_name.clone() else { return Ok((metered, description, None)) };
+        let Some(name) = node_name.clone() else { return Ok((metered, description, None)) };
         let labels = match metered.topology().await {
             Err(failure) if failure.code == Code::Unimplemented => BTreeMap::new(),
             topology => topology.map_err(|failure| format!("NodeGetInfo failed: {failure}"))?,
@@ -134,15 +126,13 @@ impl Supervisor {
         ensure!(
             *known == name,
             "the driver on {} is now {name}, and no longer {known}",
-            self.address
+            self.settings.csi_address
         );
 
-        let expand = if self.enabled.expand { capabilities.expand } else { None };
-        let used = Capabilities {
-            modify: capabilities.modify && self.enabled.modify,
-            expand,
-            ..capabilities
-        };
+        let enabled = self.settings.config.enabled;
+        let expand = if enabled.expand { capabilities.expand } else { None };
+        let used =
+            Capabilities { modify: capabilities.modify && enabled.modify, expand, ..capabilities };
         if !used.modify && used.expand.is_none() {
             return Err(match (capabilities.modify, capabilities.expand) {
                 (false, None) => {
@@ -165,6 +155,12 @@ impl Supervisor {
         self.health.set(Part::Driver, State::Ready);
         self.metrics.driver_connected(&known);
         self.connected_at = Instant::now();
-        Ok(Driver { metered, timeouts: self.call_timeouts, name: known, capabilities: used, node })
+        Ok(Driver {
+            metered,
+            settings: self.settings.clone(),
+            name: known,
+            capabilities: used,
+            node,
+        })
     }
 }

@@ -3,79 +3,21 @@
 use std::fmt;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
-use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::MetricType::Gauge;
 
+use crate::daemon::clock::Clock;
+use crate::decide::Name;
 use crate::decide::call::{Kind, PerKind};
-use crate::decide::engine::{Stats, Status};
+use crate::decide::engine::{Engine, Stats, Status};
 
-pub type ReadStats = Arc<dyn Fn() -> PerKind<Stats> + Send + Sync>;
-
-type Labels = Vec<(&'static str, &'static str)>;
-type Series = Vec<(Labels, f64)>;
-
-pub struct Gauge {
-    pub name: &'static str,
-    pub help: &'static str,
-    pub series: fn(&PerKind<Stats>) -> Series,
+pub struct Gauges {
+    pub driver: Name,
+    pub engine: Arc<Mutex<Engine>>,
+    pub clock: Clock,
 }
-
-pub const QUEUE: &[Gauge] = &[Gauge {
-    name: "workqueue_depth",
-    help: "Claims that wait for a worker",
-    series: |stats| vec![(Vec::new(), (stats.modify.queued + stats.expand.queued) as f64)],
-}];
-
-pub const CLAIMS: &[Gauge] = &[
-    Gauge {
-        name: "csi_modifier_unsettled_claims",
-        help: "Claims with a change that has not ended",
-        series: |stats| {
-            let all = Kind::BOTH
-                .into_iter()
-                .flat_map(|kind| Status::UNSETTLED.map(|status| (kind, status)));
-            let labels = |kind: Kind, status: Status| {
-                vec![("operation", kind.as_str()), ("status", status.as_str())]
-            };
-            all.map(|(kind, status)| (labels(kind, status), count(&stats[kind], status))).collect()
-        },
-    },
-    Gauge {
-        name: "csi_modifier_oldest_unsettled_seconds",
-        help: "The age of the oldest such change that is neither cooling down nor infeasible",
-        series: |stats| by_operation(stats, |stats| stats.oldest.as_secs_f64()),
-    },
-    Gauge {
-        name: "csi_modifier_claims_waiting_for_node",
-        help: "Claims whose volume has grown, and whose file system has not",
-        series: |stats| {
-            Status::ON_NODE
-                .map(|state| (vec![("state", state.as_str())], count(&stats.expand, state)))
-                .into()
-        },
-    },
-    Gauge {
-        name: "csi_modifier_held_claims",
-        help: "Claims that wait because the backend throttles or is down",
-        series: |stats| by_operation(stats, |stats| stats.held as f64),
-    },
-    Gauge {
-        name: "csi_modifier_pace_calls_per_second",
-        help: "The pace at which held claims go, or 0 if none is held",
-        series: |stats| by_operation(stats, |stats| stats.pace.unwrap_or_default()),
-    },
-];
-
-fn count(stats: &Stats, status: Status) -> f64 {
-    stats.claims.get(&status).copied().unwrap_or_default() as f64
-}
-
-fn by_operation(stats: &PerKind<Stats>, value: fn(&Stats) -> f64) -> Series {
-    Kind::BOTH.map(|kind| (vec![("operation", kind.as_str())], value(&stats[kind]))).into()
-}
-
-pub struct Gauges(pub &'static [Gauge], pub ReadStats);
 
 impl fmt::Debug for Gauges {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -85,17 +27,45 @@ impl fmt::Debug for Gauges {
 
 impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let stats = self.1();
-        for Gauge { name, help, series } in self.0 {
-            let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            for (labels, value) in series(&stats) {
-                if labels.is_empty() {
-                    metric.encode_gauge(&value)?;
-                } else {
-                    metric.encode_family(&labels)?.encode_gauge(&value)?;
-                }
+        let stats = PerKind::from_fn(|kind| self.engine.lock().stats(kind, self.clock.steady()));
+        let count = |kind: Kind, status| *stats[kind].claims.get(&status).unwrap_or(&0) as f64;
+        let driver = ("driver_name", &*self.driver);
+
+        let help = "Claims that wait for a worker";
+        let mut gauge = encoder.encode_descriptor("workqueue_depth", help, None, Gauge)?;
+        let queued = (stats.modify.queued + stats.expand.queued) as f64;
+        gauge.encode_family(&[("name", format!("{}-pvc", self.driver))])?.encode_gauge(&queued)?;
+
+        let name = "csi_modifier_unsettled_claims";
+        let help = "Claims with a change that has not ended";
+        let mut gauge = encoder.encode_descriptor(name, help, None, Gauge)?;
+        for kind in Kind::BOTH {
+            for status in Status::UNSETTLED {
+                let labels = [driver, ("operation", kind.as_str()), ("status", status.as_str())];
+                gauge.encode_family(&labels)?.encode_gauge(&count(kind, status))?;
             }
         }
-        Ok(())
+
+        let name = "csi_modifier_claims_waiting_for_node";
+        let help = "Claims whose volume has grown, and whose file system has not";
+        let mut gauge = encoder.encode_descriptor(name, help, None, Gauge)?;
+        for state in Status::ON_NODE {
+            let labels = [driver, ("state", state.as_str())];
+            gauge.encode_family(&labels)?.encode_gauge(&count(Kind::Expand, state))?;
+        }
+
+        let mut by_operation = |name: &str, help: &str, value: fn(&Stats) -> f64| {
+            let mut gauge = encoder.encode_descriptor(name, help, None, Gauge)?;
+            Kind::BOTH.into_iter().try_for_each(|kind| {
+                let labels = [driver, ("operation", kind.as_str())];
+                gauge.encode_family(&labels)?.encode_gauge(&value(&stats[kind]))
+            })
+        };
+        let help = "The age of the oldest such change that is neither cooling down nor infeasible";
+        by_operation("csi_modifier_oldest_unsettled_seconds", help, |it| it.oldest.as_secs_f64())?;
+        let help = "Claims that wait because the backend throttles or is down";
+        by_operation("csi_modifier_held_claims", help, |it| it.held as f64)?;
+        let help = "The pace at which held claims go, or 0 if none is held";
+        by_operation("csi_modifier_pace_calls_per_second", help, |it| it.pace.unwrap_or_default())
     }
 }

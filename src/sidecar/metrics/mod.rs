@@ -3,4 +3,5 @@
 mod gauges;
 mod registry;
 
+pub use gauges::Gauges;
 pub use registry::{Metrics, WorkMetrics};

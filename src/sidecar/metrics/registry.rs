@@ -11,12 +11,12 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use super::gauges::{self, Gauges, ReadStats};
+use super::gauges::Gauges;
 use crate::cluster::client::Client;
 use crate::cluster::is_successor;
 use crate::daemon::process;
 use crate::decide::Name;
-use crate::decide::call::{Code, Kind, PerKind};
+use crate::decide::call::{Code, PerKind};
 use crate::decide::engine::Measurement;
 use crate::decide::objects::volume::Source;
 
@@ -38,30 +38,14 @@ pub struct Metrics {
 
 /// The engine's own series.
 pub struct WorkMetrics {
-    pub calls: CallCounts,
+    pub modifications: Counter,
+    pub failed_modifications: Counter,
     pub dropped_events: Counter,
     adds: Counter,
     retries: Counter,
     waiting: Histogram,
     working: Histogram,
     settling: PerKind<Histogram>,
-}
-
-/// Only modifications have counters of their own.
-#[derive(Clone)]
-pub struct CallCounts {
-    sent: Counter,
-    failed: Counter,
-}
-
-impl CallCounts {
-    pub fn sent(&self, kind: Kind) {
-        self.sent.inc_by((kind == Kind::Modify).into());
-    }
-
-    pub fn failed(&self, kind: Kind) {
-        self.failed.inc_by((kind == Kind::Modify).into());
-    }
 }
 
 impl WorkMetrics {
@@ -137,8 +121,9 @@ impl Metrics {
         )
     }
 
-    pub fn for_work(&self, read_stats: ReadStats) -> WorkMetrics {
+    pub fn for_work(&self, gauges: Gauges) -> WorkMetrics {
         let mut registry = self.registry.lock();
+        registry.register_collector(Box::new(gauges));
         let count =
             |registry: &mut Registry, name, help| add(registry, name, help, Counter::default());
         let time = |registry: &mut Registry, name, help| {
@@ -147,7 +132,6 @@ impl Metrics {
 
         let queue = registry
             .sub_registry_with_label(("name".into(), format!("{}-pvc", self.driver()).into()));
-        queue.register_collector(Box::new(Gauges(gauges::QUEUE, read_stats.clone())));
         let adds = count(queue, "workqueue_adds", "Times that a claim queued for a worker");
         let retries =
             count(queue, "workqueue_retries", "Times that it queued to repeat a failed call");
@@ -158,11 +142,10 @@ impl Metrics {
 
         let own = registry
             .sub_registry_with_label(("driver_name".into(), self.driver().to_owned().into()));
-        own.register_collector(Box::new(Gauges(gauges::CLAIMS, read_stats)));
-        let calls = CallCounts {
-            sent: count(own, "controller_modify_volume", "ControllerModifyVolume calls sent"),
-            failed: count(own, "controller_modify_volume_errors", "Those that failed"),
-        };
+        let modifications =
+            count(own, "controller_modify_volume", "ControllerModifyVolume calls sent");
+        let failed_modifications =
+            count(own, "controller_modify_volume_errors", "Those that failed");
         let dropped_events =
             count(own, "csi_modifier_events_dropped", "Events that found the queue full");
         let settling =
@@ -171,7 +154,16 @@ impl Metrics {
             add(own, "csi_modifier_settle_duration_seconds", "From a request to its end", settling);
         let settling =
             PerKind::from_fn(|kind| settling.get_or_create_owned(&[("operation", kind.as_str())]));
-        WorkMetrics { calls, dropped_events, adds, retries, waiting, working, settling }
+        WorkMetrics {
+            modifications,
+            failed_modifications,
+            dropped_events,
+            adds,
+            retries,
+            waiting,
+            working,
+            settling,
+        }
     }
 
     fn driver(&self) -> &str {
