@@ -1,6 +1,5 @@
 //! Ctrl-C and `--timeout`, which stop a command only where that is safe.
 
-use std::fmt;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -19,7 +18,9 @@ pub struct Stop {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Stopped {
+    #[error("Interrupted.")]
     Interrupted,
+    #[error("Stopped waiting after {}.", span(*.0))]
     TimedOut(Duration),
 }
 
@@ -62,15 +63,6 @@ impl Stop {
                     console.aside("This step is finished first, so that the StatefulSet is not left deleted.");
                 }
             }
-        }
-    }
-}
-
-impl fmt::Display for Stopped {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Interrupted => f.write_str("Interrupted."),
-            Self::TimedOut(timeout) => write!(f, "Stopped waiting after {}.", span(*timeout)),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::facts::Facts;
@@ -14,7 +15,7 @@ use crate::decide::objects::condition::Reason;
 use crate::decide::reconcile::effect::Goal;
 use crate::decide::reconcile::wait::{Trigger, Wait};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Action {
     Nothing,
     Settle,
@@ -118,19 +119,8 @@ impl Next {
     }
 
     pub fn to_json(&self) -> Value {
-        let action = match self.action {
-            Action::Nothing => "Nothing",
-            Action::Settle => "Settle",
-            Action::Apply => "Apply",
-            Action::RollBack => "RollBack",
-            Action::AwaitAnswer => "AwaitAnswer",
-            Action::AwaitDriver => "AwaitDriver",
-            Action::AwaitPod => "AwaitPod",
-            Action::AwaitNode => "AwaitNode",
-            Action::Blocked => "Blocked",
-        };
         json!({
-            "action": action,
+            "action": self.action,
             "class": self.class.as_deref(),
             "withinSeconds": self.within.map(|wait| wait.as_secs()),
             "summary": self.summary,

@@ -1,11 +1,12 @@
 //! A step that an admin can take on a stuck claim, and the steps that serve class and size alike.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::facts::Facts;
 use crate::admin::access::session::Session;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum WayKind {
     Unblock,
     Retry,
@@ -39,21 +40,8 @@ impl Way {
     }
 
     pub fn to_json(&self, session: &Session, namespace: &str) -> Value {
-        let kind = match self.kind {
-            WayKind::Unblock => "Unblock",
-            WayKind::Retry => "Retry",
-            WayKind::GoBack => "GoBack",
-            WayKind::Withdraw => "Withdraw",
-            WayKind::OtherClass => "OtherClass",
-            WayKind::AskForLess => "AskForLess",
-            WayKind::StartPod => "StartPod",
-            WayKind::StopPod => "StopPod",
-            WayKind::RestartPod => "RestartPod",
-            WayKind::CheckSidecar => "CheckSidecar",
-            WayKind::Reset => "Reset",
-            WayKind::Events => "Events",
-        };
-        json!({"kind": kind, "summary": self.summary, "command": self.command(session, namespace)})
+        let command = self.command(session, namespace);
+        json!({"kind": self.kind, "summary": self.summary, "command": command})
     }
 }
 

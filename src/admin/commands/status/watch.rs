@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
+use serde::Serialize;
 use serde_json::json;
 
 use super::list::{self, View};
@@ -17,21 +18,11 @@ use crate::admin::output::console::Console;
 use crate::admin::output::table::Table;
 use crate::decide::objects::claim::Key;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 enum Event {
     Listed,
     Changed,
     Deleted,
-}
-
-impl Event {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Listed => "Listed",
-            Self::Changed => "Changed",
-            Self::Deleted => "Deleted",
-        }
-    }
 }
 
 /// What a watch has shown, so that it prints only what is news.
@@ -137,7 +128,7 @@ impl Screen<'_> {
     fn print(&mut self, record: &Record, event: Event) {
         let Some(table) = &mut self.table else { return tell_program(record, event, self.console) };
         let state =
-            if event == Event::Deleted { event.name().into() } else { record.state().to_string() };
+            if event == Event::Deleted { "Deleted".into() } else { record.state().to_string() };
         table.append(&[list::row(record, state, self.view, self.console)]);
     }
 }
@@ -146,6 +137,6 @@ fn tell_program(record: &Record, event: Event, console: &Console) {
     if console.is(Format::Name) {
         console.claim_names([&record.key]);
     } else {
-        console.event(json!({"event": event.name(), "claim": record.to_json()}));
+        console.event(json!({"event": event, "claim": record.to_json()}));
     }
 }

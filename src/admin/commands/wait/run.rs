@@ -173,11 +173,11 @@ impl Waiter<'_> {
 
 fn to_json(verdict: &Verdict, outcome: &str) -> Value {
     let claims = verdict.claims.iter().map(|claim| {
-        let (outcome, cause) = (claim.outcome().as_str(), &claim.progress.cause);
+        let (outcome, cause) = (claim.outcome(), &claim.progress.cause);
         json!({"claim": claim.record.to_json(), "outcome": outcome, "cause": cause})
     });
     let sets = verdict.sets.iter().map(|(Key { namespace, name }, progress)| {
-        let (outcome, cause) = (progress.outcome.as_str(), &progress.cause);
+        let (outcome, cause) = (progress.outcome, &progress.cause);
         json!({"namespace": &**namespace, "name": &**name, "outcome": outcome, "cause": cause})
     });
     let (results, sets): (Value, Value) = (claims.collect(), sets.collect());

@@ -47,10 +47,13 @@ pub enum ClassGoal {
 }
 
 /// Why a claim cannot be taken back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Skip {
+    #[error("no earlier class is recorded")]
     NoRecord,
+    #[error("someone has changed the class since")]
     ChangedSince,
+    #[error("a first class cannot be undone")]
     FirstClass,
 }
 
@@ -207,15 +210,5 @@ impl fmt::Display for Change {
         let parts: Vec<_> =
             class.into_iter().chain(self.size.map(|it| format!("size {it}"))).collect();
         f.write_str(&parts.join(" and "))
-    }
-}
-
-impl fmt::Display for Skip {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::NoRecord => "no earlier class is recorded",
-            Self::ChangedSince => "someone has changed the class since",
-            Self::FirstClass => "a first class cannot be undone",
-        })
     }
 }

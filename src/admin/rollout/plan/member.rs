@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::change::{Change, ClassGoal, Goal};
@@ -27,7 +28,7 @@ use crate::decide::time::Stamp;
 const SECOND_CHANCE: Duration = Duration::from_secs(10);
 
 /// The variants are in the order in which a summary lists them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Outcome {
     Arrived,
     /// The volume has grown. Its file system follows when a pod next uses the claim.
@@ -48,28 +49,19 @@ impl Outcome {
     pub fn is_in_flight(self) -> bool {
         matches!(self, Self::UnderWay | Self::Retrying)
     }
-
-    pub fn as_str(self) -> &'static str {
-        self.names().0
-    }
-
-    /// The outcome's name in JSON, and its words for people.
-    fn names(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Arrived => ("Arrived", "arrived"),
-            Self::AwaitingPod => ("AwaitingPod", "awaiting a pod"),
-            Self::UnderWay => ("UnderWay", "under way"),
-            Self::Retrying => ("Retrying", "retrying"),
-            Self::Failed => ("Failed", "failed"),
-            Self::Skipped => ("Skipped", "skipped"),
-            Self::NotStarted => ("NotStarted", "not started"),
-        }
-    }
 }
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.names().1)
+        f.write_str(match self {
+            Self::Arrived => "arrived",
+            Self::AwaitingPod => "awaiting a pod",
+            Self::UnderWay => "under way",
+            Self::Retrying => "retrying",
+            Self::Failed => "failed",
+            Self::Skipped => "skipped",
+            Self::NotStarted => "not started",
+        })
     }
 }
 
@@ -322,7 +314,7 @@ impl Member {
     pub fn to_json(&self) -> Value {
         json!({
             "claim": self.record.to_json(),
-            "outcome": self.outcome().as_str(),
+            "outcome": self.outcome(),
             "cause": self.progress.cause,
             "changed": self.changed,
             "toClass": self.goal.new_class().map(|class| &**class),
