@@ -2,6 +2,7 @@
 
 use http::StatusCode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::core::ObjectList;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -22,20 +23,10 @@ const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 const FLUX_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
 const FLUX_NAMESPACE: &str = "kustomize.toolkit.fluxcd.io/namespace";
 
-#[derive(Deserialize)]
-pub struct WithMeta {
-    pub metadata: ObjectMeta,
-}
-
-#[derive(Deserialize)]
-struct List<T> {
-    items: Option<Vec<T>>,
-}
-
 /// A PVC from JSON, with the metadata that its small view leaves out.
 pub fn with_meta(claim: &Value) -> Result<Option<(Record, ObjectMeta)>, ApiError> {
     let record = Record::new(&mut Viewer::default(), Deserialize::deserialize(claim)?);
-    let WithMeta { metadata } = WithMeta::deserialize(claim)?;
+    let metadata = ObjectMeta::deserialize(&claim["metadata"])?;
     Ok(record.map(|record| (record, metadata)))
 }
 
@@ -51,7 +42,7 @@ pub async fn find(
 }
 
 /// An empty selector of `labels` selects all.
-pub async fn list<T: DeserializeOwned>(
+pub async fn list<T: Clone + DeserializeOwned>(
     client: &Client,
     resource: Resource,
     namespace: Option<&str>,
@@ -59,7 +50,7 @@ pub async fn list<T: DeserializeOwned>(
 ) -> Result<Vec<T>, ApiError> {
     let request =
         ApiRequest::new(Verb::List, resource, namespace, None).query("labelSelector", labels);
-    Ok(client.json::<List<T>>(request).await?.items.unwrap_or_default())
+    Ok(client.json::<ObjectList<T>>(request).await?.items)
 }
 
 /// The API server refuses a lower request. When Flux or Argo CD is told to force, it answers that

@@ -3,9 +3,10 @@
 use http::StatusCode;
 use k8s_openapi::api::core::v1::LimitRange;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::core::PartialObjectMeta;
 use serde_json::{Value, json};
 
-use super::objects::{WithMeta, forced_sync, list, with_meta};
+use super::objects::{forced_sync, list, with_meta};
 use crate::admin::objects::charges::Quota;
 use crate::admin::objects::managers::{CLAIM_FIELDS, declarer, deploy_tool};
 use crate::admin::objects::record::Record;
@@ -120,7 +121,7 @@ impl Write {
         let own = declarer(meta, CLAIM_FIELDS.expand);
         let (None, Some(set)) = (&own, set) else { return Ok(own) };
         let request = ApiRequest::on(Verb::Get, Resource::STATEFUL_SETS, set);
-        let WithMeta { metadata } = self.client.json(request).await?;
+        let PartialObjectMeta::<()> { metadata, .. } = self.client.json(request).await?;
         let mut owners = metadata.owner_references.into_iter().flatten();
         let owner = owners.find(|owner| owner.controller == Some(true));
         Ok(owner.map(|owner| format!("{} {}", owner.kind, owner.name)))

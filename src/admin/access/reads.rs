@@ -31,7 +31,7 @@ const MOST_SINGLE_READS: usize = 50;
 /// Where to look for the Lease, for someone who may not list Leases everywhere.
 const USUAL_LEASE_NAMESPACES: [&str; 2] = ["kube-system", "csi-modifier"];
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct AnyObject {
     metadata: ObjectMeta,
 }

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use http::StatusCode;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use k8s_openapi::jiff::Timestamp;
-use serde::Deserialize;
+use kube::core::ObjectList;
 use serde::de::DeserializeOwned;
 
 use crate::admin::args::common::Common;
@@ -33,13 +32,6 @@ pub struct Session {
     pub server: String,
     pub flags: Common,
     pub namespace: Name,
-}
-
-#[derive(Deserialize)]
-struct Page<T> {
-    #[serde(default)]
-    metadata: ListMeta,
-    items: Option<Vec<T>>,
 }
 
 impl Session {
@@ -146,7 +138,7 @@ impl Session {
     }
 
     /// Reads as JSON, a page at a time.
-    pub async fn for_each<T: DeserializeOwned>(
+    pub async fn for_each<T: Clone + DeserializeOwned>(
         &self,
         collections: &[Collection],
         mut take: impl FnMut(T),
@@ -155,8 +147,8 @@ impl Session {
             let first = collection.request(Verb::List).query("limit", PAGE_SIZE);
             let mut next = Some(first.clone());
             while let Some(request) = next {
-                let page: Page<T> = self.client.json(request).await?;
-                page.items.into_iter().flatten().for_each(&mut take);
+                let page: ObjectList<T> = self.client.json(request).await?;
+                page.items.into_iter().for_each(&mut take);
                 let token = page.metadata.continue_.filter(|token| !token.is_empty());
                 next = token.map(|token| first.clone().query("continue", &token));
             }
@@ -164,7 +156,7 @@ impl Session {
         Ok(())
     }
 
-    pub async fn list<T: DeserializeOwned>(
+    pub async fn list<T: Clone + DeserializeOwned>(
         &self,
         collections: &[Collection],
     ) -> Result<Vec<T>, ApiError> {
