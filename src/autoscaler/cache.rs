@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::rollout::is_about_rollout;
 use super::store::Store;
@@ -42,6 +41,7 @@ pub enum Update {
     StorageClasses(Change<wire::StorageClass>),
 }
 
+#[derive(Default)]
 pub struct Cache {
     pub claims: Store<ClaimView>,
     capacities: Store<Bytes>,
@@ -53,7 +53,6 @@ pub struct Cache {
     /// By PVC.
     users: BTreeMap<Key, Vec<User>>,
     viewer: Viewer,
-    health: Arc<Health>,
 }
 
 /// A PVC that is bound, and is not being deleted.
@@ -118,21 +117,6 @@ pub struct Changed {
 }
 
 impl Cache {
-    pub fn new(health: Arc<Health>) -> Self {
-        Self {
-            claims: Store::default(),
-            capacities: Store::default(),
-            pods: Store::default(),
-            kubelets: Store::default(),
-            sets: Store::default(),
-            namespaces: Store::default(),
-            storage_classes: Store::default(),
-            users: BTreeMap::new(),
-            viewer: Viewer::default(),
-            health,
-        }
-    }
-
     /// With any kind missing, a PVC could inherit a policy from which it has opted out.
     pub fn is_current(&self) -> bool {
         self.claims.is_current()
@@ -144,8 +128,8 @@ impl Cache {
             && self.storage_classes.is_current()
     }
 
-    pub fn apply(&mut self, update: Update) -> Changed {
-        let (viewer, health, mut changed) = (&mut self.viewer, &self.health, Changed::default());
+    pub fn apply(&mut self, update: Update, health: &Health) -> Changed {
+        let (viewer, mut changed) = (&mut self.viewer, Changed::default());
         match update {
             Update::Claims(change) => {
                 health.follow_cache(Part::Claims, &change);

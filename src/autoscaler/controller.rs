@@ -1,6 +1,7 @@
 //! The event loop: it folds what arrives into the cache, and acts on each PVC's verdict.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -16,6 +17,7 @@ use super::writes::{Outcome, Write};
 use crate::cluster::client::Client;
 use crate::cluster::events::Recorder;
 use crate::daemon::clock::now;
+use crate::daemon::health::Health;
 use crate::decide::Name;
 use crate::decide::autoscale::policy::Policy;
 use crate::decide::autoscale::{Cause, Need, Tracker, Verdict, Volume};
@@ -32,13 +34,9 @@ const PAUSE_AFTER_PASS: Duration = Duration::from_millis(200);
 /// How long the release of the Lease may hold up the exit.
 const LONGEST_EXIT: Duration = Duration::from_secs(5);
 
-pub struct Options {
+pub struct Controller {
     pub interval: Duration,
     pub dry_run: bool,
-}
-
-pub struct Controller {
-    pub options: Options,
     pub cache: Cache,
     pub reader: Reader,
     pub leadership: Leadership,
@@ -46,6 +44,7 @@ pub struct Controller {
     pub inbox: Inbox,
     pub recorder: Recorder,
     pub metrics: Metrics,
+    pub health: Arc<Health>,
     pub work: Work,
 }
 
@@ -81,7 +80,7 @@ impl Controller {
             if !self.is_active() {
                 next_round = None;
             } else if next_round.is_none_or(|due| due <= Instant::now()) {
-                next_round = Some(Instant::now() + self.options.interval);
+                next_round = Some(Instant::now() + self.interval);
                 self.round();
             }
             self.start_passes();
@@ -108,7 +107,7 @@ impl Controller {
     fn take(&mut self, message: Message) -> Result<(), LeaseLost> {
         match message {
             Message::Update(update) => {
-                let changed = self.cache.apply(update);
+                let changed = self.cache.apply(update, &self.health);
                 self.follow(changed);
             }
             Message::Readings(readings) => {
@@ -150,7 +149,7 @@ impl Controller {
         {
             let (client, claims) =
                 (self.client.for_namespace(&key.namespace), self.cache.claims_of(&key));
-            let mut pass = Pass { client, key, claims, dry_run: self.options.dry_run, memory };
+            let mut pass = Pass { client, key, claims, dry_run: self.dry_run, memory };
             inbox::spawn(&self.inbox, async move {
                 let event = pass.run().await;
                 tokio::time::sleep(PAUSE_AFTER_PASS).await;
@@ -167,7 +166,7 @@ impl Controller {
         self.cache.sets_with_rollouts().for_each(|set| self.work.rollouts.nudge(set.clone()));
         let tracked = &self.work.tracked;
         self.metrics.count_volumes(tracked.values().map(|it| it.tracker.status()));
-        self.reader.start(tracked.keys(), &self.cache, self.options.interval);
+        self.reader.start(tracked.keys(), &self.cache, self.interval);
     }
 
     fn assess(&mut self, key: &Key) {
@@ -198,7 +197,7 @@ impl Controller {
             provisioned: cache.provisioned(view),
             is_expandable: cache.is_expandable(view),
             readings: &readings,
-            interval: self.options.interval,
+            interval: self.interval,
         };
         match tracked.tracker.assess(&volume, now()) {
             Verdict::Grow(need) => self.grow(key, *need, policy),
@@ -210,7 +209,7 @@ impl Controller {
     fn grow(&mut self, key: &Key, need: Need, policy: Policy) {
         let Some(write) = self.take_turn(key) else { return };
         let set = self.cache.claims.get(key).and_then(|view| Some(self.cache.set_of(key, view)?.0));
-        let dry_run = self.options.dry_run;
+        let dry_run = self.dry_run;
         inbox::spawn(&self.inbox, async move {
             let outcome = match write.plan(need, &policy, set.as_ref()).await {
                 Ok(growth) if dry_run => Outcome::Planned(growth),
@@ -224,7 +223,7 @@ impl Controller {
     fn save_journal(&mut self, key: &Key) {
         let journal = self.work.tracked.get(key).and_then(|it| it.tracker.unsaved_journal());
         if let Some(journal) = journal.cloned()
-            && !self.options.dry_run
+            && !self.dry_run
             && let Some(write) = self.take_turn(key)
         {
             inbox::spawn(&self.inbox, async move {
@@ -250,8 +249,7 @@ impl Controller {
     fn written(&mut self, key: &Key, version: Version, outcome: Outcome) {
         if let Some(tracked) = self.work.tracked.get_mut(key) {
             if self.cache.claims.get(key).is_some_and(|view| view.claim.version == version) {
-                tracked.rests_until =
-                    Some(Instant::now() + self.options.interval * INTERVALS_OF_REST);
+                tracked.rests_until = Some(Instant::now() + self.interval * INTERVALS_OF_REST);
             }
             let event = match outcome {
                 Outcome::Grown(growth) => {

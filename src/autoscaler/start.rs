@@ -11,7 +11,7 @@ use clap::{CommandFactory, Parser};
 use tokio::sync::mpsc;
 
 use super::cache::{Cache, PARTS};
-use super::controller::{Controller, Options};
+use super::controller::Controller;
 use super::flags::{Cli, Command};
 use super::inbox::{self, Message};
 use super::kubelets::Kubelets;
@@ -92,15 +92,17 @@ async fn run(
     let (recorder, writer) = Recorder::new(&client, AUTOSCALER);
     let events_written = tokio::spawn(writer);
     let controller = Controller {
-        options: Options { interval: cli.interval, dry_run: cli.dry_run },
-        cache: Cache::new(health.clone()),
+        interval: cli.interval,
+        dry_run: cli.dry_run,
+        cache: Cache::default(),
         reader: Reader::new(source, inbox.clone(), metrics.clone()),
-        leadership: Leadership::start(election.as_ref(), &client, health, &inbox),
+        leadership: Leadership::start(election.as_ref(), &client, health.clone(), &inbox),
         work: Default::default(),
         client: client.clone(),
         inbox: inbox.clone(),
         recorder,
         metrics,
+        health,
     };
     tokio::spawn(async move {
         stop.await;
