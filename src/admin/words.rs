@@ -1,5 +1,6 @@
 //! Numbers, times and lists, as people read them.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -60,6 +61,13 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
         0 => first.join(", "),
         rest => format!("{} and {rest} more", first.join(", ")),
     }
+}
+
+/// "2 arrived, 1 failed".
+pub fn tally(items: impl IntoIterator<Item = impl Display + Ord>) -> String {
+    let mut counts = BTreeMap::<_, usize>::new();
+    items.into_iter().for_each(|item| *counts.entry(item).or_default() += 1);
+    list(counts.iter().map(|(item, count)| format!("{count} {item}")))
 }
 
 /// The one among `known` that `typed` is most likely a slip for.

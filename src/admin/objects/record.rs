@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::growth::{self, Growth};
 use super::history::{self, History};
 use crate::admin::words::{size, span};
+use crate::cluster::annotation;
 use crate::cluster::patch::rfc3339;
 use crate::cluster::views::Viewer;
 use crate::cluster::wire::{self, Object, lookup};
@@ -25,8 +26,6 @@ use crate::decide::reconcile::modify::{goal, last_tried};
 use crate::decide::reconcile::operation::Pin;
 use crate::decide::time::Stamp;
 
-/// Where it is set, this overrides `spec.storageClassName`.
-const STORAGE_CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 const NOT_TAKEN_UP: &str = "no sidecar has taken it up yet";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -92,7 +91,7 @@ impl Record {
             claim: viewer.claim(&claim)?,
             is_bound,
             target,
-            storage_class: lookup(&meta.annotations, STORAGE_CLASS_ANNOTATION)
+            storage_class: lookup(&meta.annotations, annotation::STORAGE_CLASS)
                 .unwrap_or(&claim.spec.as_ref()?.storage_class_name)
                 .into(),
             labels: meta.labels.iter().map(label).collect(),

@@ -15,6 +15,6 @@ mod survey;
 
 pub use args::{ResizeArgs, SetArgs, UndoArgs};
 pub use repair::{RepairArgs, repair};
-pub use report::{print_shortfall, tally};
+pub use report::print_shortfall;
 pub use run::run;
 pub use stop::{Stop, Stopped};

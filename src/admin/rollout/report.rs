@@ -11,7 +11,7 @@ use crate::admin::access::session::Session;
 use crate::admin::exit::Exit;
 use crate::admin::output::console::{BAD, Console, PLAIN};
 use crate::admin::output::table::{Row, Table};
-use crate::admin::words::{claims, list, short_size, size};
+use crate::admin::words::{claims, list, short_size, size, tally};
 use crate::decide::objects::quantity::Bytes;
 
 /// More lines than this would push the question, or the totals, off the screen.
@@ -108,7 +108,8 @@ pub fn print_dry_run(schedule: &Schedule, job: &Job, verdict: &Verdict, console:
 
 pub fn conclude(schedule: &Schedule, hold: Option<Hold>, job: &Job, console: &Console) -> Exit {
     let fleet = &schedule.fleet;
-    console.line(&format!("{} for {}: {}", claims(fleet.len()), job.change, tally(fleet)));
+    let outcomes = tally(fleet.iter().map(Member::outcome));
+    console.line(&format!("{} for {}: {outcomes}", claims(fleet.len()), job.change));
 
     let falls_short = |member: &&Member| match member.outcome() {
         Outcome::UnderWay | Outcome::Retrying => job.pace.waits,
@@ -129,13 +130,6 @@ pub fn conclude(schedule: &Schedule, hold: Option<Hold>, job: &Job, console: &Co
     } else {
         Exit::Done
     }
-}
-
-/// "2 arrived, 1 failed".
-pub fn tally(fleet: &[Member]) -> String {
-    let mut counts = BTreeMap::<Outcome, usize>::new();
-    fleet.iter().for_each(|member| *counts.entry(member.outcome()).or_default() += 1);
-    list(counts.iter().map(|(outcome, count)| format!("{count} {outcome}")))
 }
 
 /// Lists what did not arrive, if anything.

@@ -1,12 +1,10 @@
 //! The table of claims.
 
-use std::collections::BTreeMap;
-
 use clap::ValueEnum;
 
 use crate::admin::access::session::{Session, now};
 use crate::admin::args::common::Format;
-use crate::admin::objects::record::{Record, State};
+use crate::admin::objects::record::Record;
 use crate::admin::output::console::{Console, style_of};
 use crate::admin::output::table::{Row, Table, or_dash};
 use crate::admin::words::{self, short_size, span};
@@ -79,7 +77,8 @@ pub fn print<'a>(
     let parts = session.table_parts(records.iter().map(|record| &record.key));
     let table = Table::print(console, parts, Row::titles(&titles, "CAUSE"), rows);
     if parts.headers && !records.is_empty() {
-        console.line(&summary(records));
+        let states = words::tally(records.iter().map(|record| record.state()));
+        console.line(&format!("{}: {states}", words::claims(records.len())));
     }
     table
 }
@@ -104,11 +103,4 @@ pub fn row(record: &Record, state: String, view: View, console: &Console) -> Row
         remark = format!("{} ...", start.rsplit_once(' ').map_or(start, |(words, _)| words));
     }
     Row { style: style_of(record.state()), cells, remark }
-}
-
-fn summary(records: &[&Record]) -> String {
-    let mut counts = BTreeMap::<State, usize>::new();
-    records.iter().for_each(|record| *counts.entry(record.state()).or_default() += 1);
-    let counts: Vec<_> = counts.iter().map(|(state, count)| format!("{count} {state}")).collect();
-    format!("{}: {}", words::claims(records.len()), counts.join(", "))
 }

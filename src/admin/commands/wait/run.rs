@@ -17,9 +17,9 @@ use crate::admin::exit::Exit;
 use crate::admin::objects::growth::Growth;
 use crate::admin::objects::record::Record;
 use crate::admin::output::console::Console;
-use crate::admin::rollout::plan::member::{Outcome, Progress};
-use crate::admin::rollout::{Stop, Stopped, print_shortfall, tally};
-use crate::admin::words::claims;
+use crate::admin::rollout::plan::member::{Member, Outcome, Progress};
+use crate::admin::rollout::{Stop, Stopped, print_shortfall};
+use crate::admin::words::{claims, tally};
 use crate::cluster::request::Resource;
 use crate::decide::objects::claim::Key;
 
@@ -150,9 +150,10 @@ impl Waiter<'_> {
         } else {
             (Exit::Unsettled, "TimedOut")
         };
+        let outcomes = tally(verdict.claims.iter().map(Member::outcome));
         console.line(&match verdict.claims.len() {
             0 => "No claim was found.".into(),
-            count => format!("{}: {}", claims(count), tally(&verdict.claims)),
+            count => format!("{}: {outcomes}", claims(count)),
         });
         let mut open: Vec<_> = verdict.entries().filter(|(_, it)| !it.outcome.is_done()).collect();
         open.sort_by_key(|(_, progress)| progress.outcome != Outcome::Failed);
