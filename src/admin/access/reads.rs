@@ -162,19 +162,20 @@ pub fn event_time(event: &Event) -> Option<Stamp> {
     times.into_iter().flatten().next().map(|time| Stamp(time.as_second()))
 }
 
-pub async fn classes(session: &Session, resource: Resource) -> Result<Classes, ApiError> {
-    let view = |it: wire::Class| Some((it.meta()?.name.as_str().into(), views::class(&it).into()));
-    Ok(session.view_all(&Collection::all(resource), view).await?.into_iter().collect())
-}
-
-/// The classes that someone has deleted, and that a finalizer keeps for as long as they are in use.
-pub async fn deleted_classes(
+/// Also names the classes that someone has deleted, and that a finalizer keeps while they are in use.
+pub async fn classes(
     session: &Session,
     resource: Resource,
-) -> Result<BTreeSet<Name>, ApiError> {
-    let all: Vec<AnyObject> = session.list(&[Collection::all(resource)]).await?;
-    let deleted = all.into_iter().filter(|it| it.metadata.deletion_timestamp.is_some());
-    Ok(deleted.filter_map(|it| Some(it.metadata.name?.into())).collect())
+) -> Result<(Classes, BTreeSet<Name>), ApiError> {
+    let mut deleted = BTreeSet::new();
+    let view = |class: wire::Class| {
+        let meta = class.meta()?;
+        let name = Name::from(&*meta.name);
+        deleted.extend(meta.deletion_timestamp.map(|_| name.clone()));
+        Some((name, views::class(&class).into()))
+    };
+    let classes = session.view_all(&Collection::all(resource), view).await?;
+    Ok((classes.into_iter().collect(), deleted))
 }
 
 /// The quotas that can count claims.

@@ -34,11 +34,11 @@ struct Line<'a> {
 
 pub async fn run(session: &Session, console: &Console) -> Result<Exit> {
     let resource = session.class_resource().await?;
-    let classes = reads::classes(session, resource).await.context("cannot list classes")?;
+    let (classes, deleted) =
+        reads::classes(session, resource).await.context("cannot list classes")?;
     let selected = Collection { namespace: None, ..session.selected(resource) };
     let name = |class: AnyObject| Some(Name::from(&*class.meta()?.name));
     let selected = session.view_all(&selected, name).await.context("cannot list classes")?;
-    let deleted = reads::deleted_classes(session, resource).await?;
     let records = session.claims(&session.every(Resource::CLAIMS)).await;
     let records = if_permitted(records, console, "claims are not counted")?;
     let quotas = reads::class_quotas(session, &[session.every(Resource::QUOTAS)]).await;

@@ -81,14 +81,14 @@ impl<'a> Rollout<'a> {
         }
         let sets = sets::owning(&records.iter().collect::<Vec<_>>(), filter, session).await;
         let sets = sets.context("cannot list StatefulSets")?;
-        let (classes, now) = (survey::classes(&job.change, session, console).await?, now());
+        let (mut facts, now) = (survey::classes(&job.change, session, console).await?, now());
         let member = |record| {
             let replica = filter.replica_of(&record);
-            Member::new(record, replica, &job.change, classes.as_ref(), now)
+            Member::new(record, replica, &job.change, facts.classes.as_ref(), now)
         };
         let fleet: Vec<_> = records.into_iter().map(member).collect();
-        let mut verdict =
-            checks::run(&fleet, &survey::facts(&fleet, classes, session, console).await?);
+        survey::complete(&mut facts, &fleet, session, console).await?;
+        let mut verdict = checks::run(&fleet, &facts);
         verdict.problems.extend(checks::resized_since(&fleet, &job.change));
         let updates =
             filter.sets().map(|set| templates::update(set, &fleet, &job.change)).collect();

@@ -13,43 +13,33 @@ use crate::admin::output::console::Console;
 use crate::cluster::error::ApiError;
 use crate::cluster::request::{ApiRequest, Resource, Verb};
 use crate::cluster::watch::Collection;
-use crate::decide::objects::volume::Classes;
 
-/// `None` for a change that needs no classes, which also works where the cluster has none.
-pub async fn classes(
-    change: &Change,
-    session: &Session,
-    console: &Console,
-) -> Result<Option<Classes>> {
+/// The facts about classes alone. A change that needs none also works where the cluster has none.
+pub async fn classes(change: &Change, session: &Session, console: &Console) -> Result<Facts> {
     if change.class == ClassChoice::Keep {
-        return Ok(None);
+        return Ok(Facts::default());
     }
-    let classes = reads::classes(session, session.class_resource().await?).await;
-    if_permitted(classes, console, "the class and its driver are not checked")
+    let read = reads::classes(session, session.class_resource().await?).await;
+    let read = if_permitted(read, console, "the class and its driver are not checked")?;
+    let (classes, deleted) = read.unzip();
+    Ok(Facts { classes, deleted_classes: deleted.unwrap_or_default(), ..Facts::default() })
 }
 
-pub async fn facts(
+/// Adds the facts that depend on the claims.
+pub async fn complete(
+    facts: &mut Facts,
     fleet: &[Member],
-    classes: Option<Classes>,
     session: &Session,
     console: &Console,
-) -> Result<Facts> {
+) -> Result<()> {
     let waiting = || fleet.iter().filter(|member| member.outcome() == Outcome::NotStarted);
     let records: Vec<_> = waiting().map(|member| &member.record).collect();
     let keys = || records.iter().map(|record| &record.key);
     let backings = reads::backings(session, &records).await;
     let backings = if_permitted(backings, console, "the volumes' drivers are not checked")?;
+    facts.backings = backings.map(|all| keys().cloned().zip(all).collect());
     let quotas = reads::quotas(session, &session.around(keys(), Resource::QUOTAS)).await;
-    let mut facts = Facts {
-        classes,
-        backings: backings.map(|all| keys().cloned().zip(all).collect()),
-        quotas: if_permitted(quotas, console, "quota is not checked beforehand")?,
-        ..Facts::default()
-    };
-    if facts.classes.is_some() {
-        facts.deleted_classes =
-            reads::deleted_classes(session, session.class_resource().await?).await?;
-    }
+    facts.quotas = if_permitted(quotas, console, "quota is not checked beforehand")?;
     if waiting().any(|member| member.rest().size.is_some()) {
         let all = session.list::<StorageClass>(&[Collection::all(Resource::STORAGE_CLASSES)]).await;
         let all = if_permitted(all, console, "allowVolumeExpansion is not checked")?;
@@ -59,7 +49,7 @@ pub async fn facts(
         let ranges = session.list(&session.around(keys(), Resource::LIMIT_RANGES)).await;
         facts.limit_ranges = if_permitted(ranges, console, "LimitRanges are not checked")?;
     }
-    Ok(facts)
+    Ok(())
 }
 
 /// Has the API server try each patch, and returns its refusals.

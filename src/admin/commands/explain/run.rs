@@ -56,7 +56,7 @@ pub async fn run(args: Args, session: &Session, console: &Console) -> Result<Exi
     let backings = if_permitted(backings, console, "the volume is taken to be a CSI volume")?;
     let class_resource = session.client.class_resource().await?;
     let classes = match class_resource {
-        Some(resource) => reads::classes(session, resource).await,
+        Some(resource) => reads::classes(session, resource).await.map(|(classes, _)| classes),
         None => Ok(Default::default()),
     };
     let classes = if_permitted(classes, console, "classes are taken to be as the claim reports")?;
