@@ -329,25 +329,25 @@ impl Schedule {
             )),
             Some(Hold::NotReady(step)) => unready(&self.steps[step]),
             Some(Hold::Pause) => Some(format!("--pause {}", span(self.pace.pause))),
-            Some(Hold::Full | Hold::Limit) | None => self.held_up().or_else(|| {
+            Some(Hold::Full | Hold::Limit) | None => self.held_up(hold).or_else(|| {
                 self.steps.iter().filter(|it| it.is_ours && !self.is_busy(it)).find_map(unready)
             }),
         }
     }
 
     /// Names a claim and its way out, if every claim under way needs someone to step in.
-    fn held_up(&self) -> Option<String> {
+    fn held_up(&self, hold: Option<Hold>) -> Option<String> {
         let mut busy =
             self.fleet.iter().filter(|it| it.outcome().is_in_flight() && !self.pace.ignores(it));
         let first = busy.next()?;
-        let said = format!("waiting for {}: {}", first.record.key, self.pace.advice(first)?);
-        busy.all(|member| self.pace.advice(member).is_some()).then_some(said)
+        let said = format!("waiting for {}: {}", first.record.key, self.pace.advice(first, hold)?);
+        busy.all(|member| self.pace.advice(member, hold).is_some()).then_some(said)
     }
 }
 
 impl Pace {
     /// What the user must do for this claim to move on, if anything.
-    fn advice(&self, member: &Member) -> Option<String> {
+    fn advice(&self, member: &Member, hold: Option<Hold>) -> Option<String> {
         match &member.need {
             Some(Need::Restart(pod)) => match (&pod.key.name, pod.restart_risk()) {
                 (name, Some(risk)) => Some(format!("pod {name} is not safe to restart: {risk}")),
@@ -355,7 +355,8 @@ impl Pace {
                 (name, None) => Some(format!("restart pod {name}, or run again with --restart-pods")),
             },
             Some(need @ Need::Stop(_)) => Some(need.to_string()),
-            _ if member.progress.is_stuck || member.is_in_trouble() => Some(
+            // The sidecar retries by itself, so that is a pause only if other claims wait to start.
+            _ if member.progress.is_stuck || (member.is_in_trouble() && hold.is_some()) => Some(
                 "`kubectl vac explain` has the ways out; a run with --skip-failed does not wait for it".into(),
             ),
             _ => None,

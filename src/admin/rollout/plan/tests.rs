@@ -240,6 +240,15 @@ fn a_slow_start_has_no_more_claims_under_way_than_may_fail() {
 }
 
 #[test]
+fn a_retry_is_no_pause_if_no_claim_waits_to_start() {
+    let mut run = Run::new([claim("a")], set("gold"), PACE);
+    run.advance();
+    run.schedule.fleet[0].progress.outcome = Outcome::Retrying;
+    assert_eq!(run.schedule.why_paused(None), None);
+    assert!(run.schedule.why_paused(Some(Hold::Full)).is_some());
+}
+
+#[test]
 fn a_pause_runs_from_the_end_of_a_step() {
     let pace = Pace { max_in_flight: 1, pause: Duration::from_secs(60), ..PACE };
     let mut run = Run::new(["a", "b"].map(claim), set("gold"), pace);
