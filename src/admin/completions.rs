@@ -137,7 +137,7 @@ async fn read_names(names: Names, start: &str, common: Common) -> Result<Vec<Str
         session.view_all(&collection, name).await
     };
     Ok(match names {
-        Names::Contexts => context_names(common.connection().kubeconfig.as_deref())?,
+        Names::Contexts => context_names(common.connection.kubeconfig.as_deref())?,
         Names::Namespaces => list(&open()?, Collection::all(Resource::NAMESPACES), "").await?,
         Names::StorageClasses => {
             list(&open()?, Collection::all(Resource::STORAGE_CLASSES), "").await?

@@ -1,6 +1,5 @@
 //! Live reads of whole objects, for what the cache leaves out.
 
-use http::StatusCode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::ObjectList;
 use serde::Deserialize;
@@ -28,17 +27,6 @@ pub fn with_meta(claim: &Value) -> Result<Option<(Record, ObjectMeta)>, ApiError
     let record = Record::new(&mut Viewer::default(), Deserialize::deserialize(claim)?);
     let metadata = ObjectMeta::deserialize(&claim["metadata"])?;
     Ok(record.map(|record| (record, metadata)))
-}
-
-pub async fn find(
-    client: &Client,
-    resource: Resource,
-    key: &Key,
-) -> Result<Option<Value>, ApiError> {
-    match client.json(ApiRequest::on(Verb::Get, resource, key)).await {
-        Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
-        found => found.map(Some),
-    }
 }
 
 /// An empty selector of `labels` selects all.
@@ -73,7 +61,7 @@ pub async fn forced_sync(client: &Client, meta: &ObjectMeta) -> Result<Option<Ca
         return Ok(None);
     }
     let key = Key { namespace: namespace.as_str().into(), name: name.as_str().into() };
-    let found = find(client, KUSTOMIZATIONS, &key).await?;
+    let found: Option<Value> = client.find(KUSTOMIZATIONS, &key).await?;
     let is_forced = found.is_some_and(|it| it["spec"]["force"] == true);
     Ok(is_forced
         .then(|| Cause::Forced("Flux", format!("spec.force of Kustomization {key}").into())))

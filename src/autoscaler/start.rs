@@ -36,17 +36,12 @@ const LAST_EVENTS: Duration = Duration::from_secs(2);
 ///
 /// Exits with 0 when asked to stop, 1 when it cannot go on, and 2 for a bad command line.
 pub fn main(args: Vec<OsString>) -> ExitCode {
-    match parse(args) {
-        Ok((Cli { command: Some(Command::Replay(args)), .. }, ..)) => replay::run(&args),
-        Ok((cli, election, endpoint)) => {
-            logging::start(cli.observing.logging_format, cli.observing.v);
-            runtime::run(run(cli, election, endpoint))
-        }
-        Err(usage) => {
-            _ = usage.print();
-            if usage.use_stderr() { ExitCode::from(2) } else { ExitCode::SUCCESS }
-        }
+    let (cli, election, endpoint) = parse(args).unwrap_or_else(|usage| usage.exit());
+    if let Some(Command::Replay(args)) = &cli.command {
+        return replay::run(args);
     }
+    logging::start(cli.observing.logging_format, cli.observing.v);
+    runtime::run(run(cli, election, endpoint))
 }
 
 fn parse(args: Vec<OsString>) -> Result<(Cli, Option<Election>, Option<Endpoint>), clap::Error> {
@@ -72,7 +67,7 @@ async fn run(
 ) -> anyhow::Result<()> {
     let stop = runtime::stop_requested()?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "Starting {AUTOSCALER}");
-    let config = config::load(cli.kubeconfig.as_deref(), None).await?;
+    let config = config::load(cli.kubeconfig.as_deref(), None)?;
     let http = config::connect(config.clone(), AUTOSCALER).context("cannot make an API client")?;
     let client = Client::new(http, None);
     let (metrics, mut registry) = Metrics::new();

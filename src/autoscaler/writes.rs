@@ -44,7 +44,7 @@ impl From<Cause> for Outcome {
 
 impl From<ApiError> for Outcome {
     fn from(error: ApiError) -> Self {
-        if error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) {
+        if error.is_conflict() {
             return Self::Quiet;
         }
         Self::Blocked(Cause::Api(error.to_string().into()))

@@ -59,6 +59,11 @@ impl ApiError {
         matches!(self, Self::Forbidden(_)) || codes.into_iter().any(|code| self.is(code))
     }
 
+    /// A 404 counts as a conflict: either way, the object is no longer the one that we decided from.
+    pub fn is_conflict(&self) -> bool {
+        self.is(StatusCode::CONFLICT) || self.is(StatusCode::NOT_FOUND)
+    }
+
     pub fn is(&self, wanted: StatusCode) -> bool {
         matches!(self, Self::Status { code, .. } if *code == wanted)
     }
@@ -101,9 +106,15 @@ fn line(text: &str) -> String {
     printable(cut(text, LONGEST_MESSAGE)).into_owned()
 }
 
-/// A 404 counts as a conflict: either way, the object is no longer the one that we decided from.
+pub fn if_found<T>(read: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match read {
+        Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
+        read => read.map(Some),
+    }
+}
+
 pub fn write_error(error: &ApiError) -> RequestError {
-    if error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) {
+    if error.is_conflict() {
         tracing::debug!(%error, "A write met a conflict; reading the live object");
         return RequestError::Conflict(error.to_string().into());
     }

@@ -5,16 +5,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::authentication::v1::TokenRequest;
-use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::{Api, Client};
-use serde_json::{Value, from_value, json};
+use serde_json::{Value, json};
 
 use super::node::{self, fit_to_guest};
-use super::objects::apply;
+use super::objects::{apply, apply_namespace};
 use super::plane::{Account, Plane};
 use super::sandbox::Process;
-use super::wait::{poll, poll_for};
+use super::wait::poll_for;
 use crate::cluster::AUTOSCALER;
 
 /// The hidden subcommand with which `csi-lab` becomes the autoscaler.
@@ -37,19 +35,13 @@ impl Autoscaler {
     pub async fn prepare(plane: &Plane, name: &str, program: Option<PathBuf>) -> Result<Self> {
         let client = plane.client().await?;
         apply_rules(&client, name).await?;
-        let request = json!({"spec": {"audiences": [], "expirationSeconds": 24 * 3600}});
-        let issued: TokenRequest = Api::<ServiceAccount>::namespaced(client.clone(), name)
-            .create_subresource("token", name, &Default::default(), &request)
-            .await?;
-        let token = from_value(serde_json::to_value(issued)?["status"]["token"].take())?;
-        let account = Account { namespace: name.into(), name: name.into(), token };
+        let account = Account::with_token(&client, name, name).await?;
         for (verb, group, resource) in
             [("list", "", "pods"), ("update", "coordination.k8s.io", "leases")]
         {
             let access =
                 json!({"verb": verb, "group": group, "resource": resource, "namespace": name});
-            let is_enforced = || async { account.may(&client, &access).await?.then_some(()) };
-            poll(is_enforced).await.with_context(|| format!("RBAC never applied to {access}"))?;
+            account.until_enforced(&client, &access, true).await?;
         }
         let kubeconfig = plane.write_kubeconfig(plane.address(), &account.token, name)?;
         Ok(Self { account, program, kubeconfig })
@@ -69,8 +61,7 @@ impl Autoscaler {
 }
 
 async fn apply_rules(client: &Client, name: &str) -> Result<()> {
-    let metadata = json!({"name": name});
-    apply(client, json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).await?;
+    apply_namespace(client, json!({"name": name})).await?;
     for object in serde_saphyr::from_multiple::<Value>(&RULES.replace(AUTOSCALER, name))? {
         apply(client, object).await?;
     }

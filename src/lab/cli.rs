@@ -3,9 +3,11 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use super::programs::{Debian, KUBERNETES, NODE, PROMETHEUS};
+use super::stack::{INTERRUPTED, asked_to_stop};
 use super::{autoscaler, bench, chaos, check, demo, mock, provision, sidecar, up};
 use crate::text::printable;
 
@@ -76,20 +78,22 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn run(command: Command) -> anyhow::Result<ExitCode> {
+fn run(command: Command) -> Result<ExitCode> {
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {
         match command {
-            Command::Demo(args) => demo::run(args).await,
+            Command::Demo(args) => unless_interrupted(demo::run(args)).await,
             Command::Up(args) => up::interactive::run(args).await,
             Command::Run(args) => up::command::run(args).await,
             Command::Provision(args) => provision::run(args).await,
             Command::Install { part } => install(part).await,
             Command::Mock(args) => mock::run(args).await,
             Command::Check(args) => check::run(args).await,
-            Command::Bench(args) => bench::run(args).await,
-            Command::BenchAutoscaler(args) => bench::autoscaler::run(args).await,
-            Command::Chaos(args) => chaos::run(args).await,
+            Command::Bench(args) => unless_interrupted(bench::run(args)).await,
+            Command::BenchAutoscaler(args) => {
+                unless_interrupted(bench::autoscaler::run(args)).await
+            }
+            Command::Chaos(args) => unless_interrupted(chaos::run(args)).await,
         }
     });
     // A blocking task, such as a wait for another process's install, must not hold up the exit.
@@ -97,7 +101,14 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     outcome
 }
 
-async fn install(part: Part) -> anyhow::Result<ExitCode> {
+async fn unless_interrupted(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    tokio::select! {
+        () = asked_to_stop()? => Ok(ExitCode::from(INTERRUPTED)),
+        outcome = work => outcome,
+    }
+}
+
+async fn install(part: Part) -> Result<ExitCode> {
     let bundle = match part {
         Part::ControlPlane => &KUBERNETES,
         Part::Prometheus => &PROMETHEUS,
@@ -106,7 +117,7 @@ async fn install(part: Part) -> anyhow::Result<ExitCode> {
             &NODE
         }
     };
-    for program in bundle.programs() {
+    for program in bundle.programs {
         say!("{}", bundle.find(program).await?.display());
     }
     Ok(ExitCode::SUCCESS)

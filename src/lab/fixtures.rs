@@ -5,13 +5,14 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures::{Stream, StreamExt};
+use backon::{ConstantBuilder, Retryable};
+use futures::stream::{BoxStream, StreamExt};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, ResourceQuota};
-use kube::api::{ListParams, Patch, WatchEvent, WatchParams};
+use kube::api::Patch;
 use kube::{Api, Client};
 use serde_json::{Value, from_value, json};
 
-use super::objects::{apply, merge};
+use super::objects::{apply, apply_namespace, merge, versions};
 use super::plane::Plane;
 use super::wait::{WAIT_LIMIT, poll, poll_for};
 
@@ -82,8 +83,7 @@ impl Fixtures {
         driver: &str,
     ) -> Result<Self> {
         let metadata = json!({"name": namespace});
-        apply(&client, json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
-            .await?;
+        apply_namespace(&client, metadata.clone()).await?;
         let storage_class = json!({
             "apiVersion": "storage.k8s.io/v1",
             "kind": "StorageClass",
@@ -251,18 +251,8 @@ impl Fixtures {
     }
 
     /// The claim as it is now, then every later version of it, for as long as one watch lasts.
-    pub async fn versions(&self, name: &str) -> Result<impl Stream<Item = Claim> + use<>> {
-        let only = format!("metadata.name={name}");
-        let now = self.claims().list(&ListParams::default().fields(&only)).await?;
-        let version = now.metadata.resource_version.unwrap_or_default();
-        let events = self.claims().watch(&WatchParams::default().fields(&only), &version).await?;
-        let later = events.filter_map(|event| async {
-            match event {
-                Ok(WatchEvent::Added(claim) | WatchEvent::Modified(claim)) => Some(claim),
-                _ => None,
-            }
-        });
-        Ok(futures::stream::iter(now.items).chain(later).boxed())
+    pub async fn versions(&self, name: &str) -> Result<BoxStream<'static, Claim>> {
+        Ok(versions(self.claims(), &format!("metadata.name={name}")).await?)
     }
 
     /// The first version of the claim, from now on, that `wanted` accepts.
@@ -285,17 +275,9 @@ impl Fixtures {
     }
 }
 
-async fn admitted<F>(write: impl Fn() -> F) -> Result<Claim>
-where
-    F: Future<Output = kube::Result<Claim>>,
-{
-    let is_lag = |message: &str| LAGGING_ADMISSION.iter().any(|text| message.contains(text));
-    for _ in 0..100 {
-        match write().await {
-            Err(kube::Error::Api(status)) if is_lag(&status.message) => {}
-            outcome => return Ok(outcome?),
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-    Ok(write().await?)
+async fn admitted<F: Future<Output = kube::Result<Claim>>>(write: impl Fn() -> F) -> Result<Claim> {
+    let is_lag =
+        |error: &kube::Error| LAGGING_ADMISSION.iter().any(|text| error.to_string().contains(text));
+    let pauses = ConstantBuilder::new().with_delay(Duration::from_millis(100));
+    Ok(write.retry(pauses.with_max_times(100)).when(is_lag).await?)
 }

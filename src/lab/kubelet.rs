@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
 use http::header::AUTHORIZATION;
@@ -15,7 +15,9 @@ use hyper_util::rt::TokioIo;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::jiff::Timestamp;
 use kube::Api;
+use parking_lot::Mutex;
 use rustls::ServerConfig;
+use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, from_value, json};
@@ -86,12 +88,10 @@ impl Kubelet {
     /// Listens on loopback, and creates its Node.
     pub async fn start(client: &kube::Client, node: &str, identity: &Identity) -> Result<Self> {
         let chain = CertificateDer::pem_slice_iter(&identity.0).collect::<Result<_, _>>()?;
-        let tls = ServerConfig::builder_with_provider(
-            rustls::crypto::aws_lc_rs::default_provider().into(),
-        )
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(chain, PrivateKeyDer::from_pem_slice(&identity.1)?)?;
+        let key = PrivateKeyDer::from_pem_slice(&identity.1)?;
+        let tls = ServerConfig::builder_with_provider(default_provider().into());
+        let tls = tls.with_safe_default_protocol_versions()?.with_no_client_auth();
+        let tls = tls.with_single_cert(chain, key)?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let (address, state) = (listener.local_addr()?, Arc::<Mutex<State>>::default());
         let mut server = JoinSet::new();
@@ -128,31 +128,27 @@ impl Kubelet {
 
     /// Unless `figures` has a `time`, each answer says that they have just been measured.
     pub fn report(&self, mount: &Mount, figures: Value) {
-        lock(&self.state).figures.insert(mount.clone(), figures);
+        self.state.lock().figures.insert(mount.clone(), figures);
     }
 
     pub fn answer(&self, answer: Answer) {
-        lock(&self.state).answer = answer;
+        self.state.lock().answer = answer;
     }
 
     /// What it would answer now, unless told to answer otherwise.
     pub fn summary(&self) -> String {
-        summary(&lock(&self.state).figures)
+        summary(&self.state.lock().figures)
     }
 
     /// The requests so far.
     pub fn reads(&self) -> usize {
-        lock(&self.state).reads
+        self.state.lock().reads
     }
 
     /// The bearer tokens that it has been shown.
     pub fn tokens(&self) -> BTreeSet<String> {
-        lock(&self.state).tokens.clone()
+        self.state.lock().tokens.clone()
     }
-}
-
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 async fn serve(listener: TcpListener, tls: TlsAcceptor, state: Arc<Mutex<State>>) -> Infallible {
@@ -177,7 +173,7 @@ async fn answer(
         return Response::builder().status(404).body(String::new());
     }
     let text = {
-        let mut state = lock(state);
+        let mut state = state.lock();
         let header = request.headers().get(AUTHORIZATION).and_then(|it| it.to_str().ok());
         state.tokens.extend(header.and_then(|it| it.strip_prefix("Bearer ")).map(String::from));
         state.reads += 1;

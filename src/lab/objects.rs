@@ -1,9 +1,16 @@
-//! Kubernetes objects written as JSON.
+//! Writes Kubernetes objects as JSON, and follows their versions.
+
+use std::fmt::Debug;
 
 use anyhow::{Context, Result};
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
+use futures::stream::{self, BoxStream, StreamExt};
+use kube::api::{
+    ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, WatchEvent,
+    WatchParams,
+};
 use kube::{Api, Client, ResourceExt};
-use serde_json::Value;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 /// Creates or updates an object of any kind, as `kubectl apply --server-side` would.
 pub async fn apply(client: &Client, object: Value) -> Result<DynamicObject> {
@@ -18,6 +25,28 @@ pub async fn apply(client: &Client, object: Value) -> Result<DynamicObject> {
     api.patch(&name, &PatchParams::apply("csi-lab").force(), &Patch::Apply(&object))
         .await
         .with_context(|| format!("cannot apply {} {name}", kind.kind))
+}
+
+pub async fn apply_namespace(client: &Client, metadata: Value) -> Result<()> {
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+    apply(client, namespace).await.map(drop)
+}
+
+/// The objects that `fields` select, then each new version of one, for as long as one watch lasts.
+pub async fn versions<T>(api: Api<T>, fields: &str) -> kube::Result<BoxStream<'static, T>>
+where
+    T: Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let now = api.list(&ListParams::default().fields(fields)).await?;
+    let version = now.metadata.resource_version.unwrap_or_default();
+    let events = api.watch(&WatchParams::default().fields(fields), &version).await?;
+    let later = events.filter_map(|event| async {
+        match event {
+            Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => Some(object),
+            _ => None,
+        }
+    });
+    Ok(stream::iter(now.items).chain(later).boxed())
 }
 
 /// Applies a JSON merge patch: maps merge, `null` removes, and anything else replaces.

@@ -7,10 +7,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use rustix::process::Pid;
 pub use rustix::process::Signal;
 
@@ -105,7 +105,7 @@ pub struct Process {
 
 impl Process {
     pub fn pid(&self) -> u32 {
-        self.child().id()
+        self.child.lock().id()
     }
 
     pub fn log_path(&self) -> &Path {
@@ -140,7 +140,7 @@ impl Process {
 
     /// Does nothing once it has exited, when its id may be another process's.
     pub fn signal(&self, signal: Signal) {
-        let mut child = self.child();
+        let mut child = self.child.lock();
         if let Ok(None) = child.try_wait() {
             let _ = rustix::process::kill_process(Pid::from_child(&child), signal);
         }
@@ -148,13 +148,13 @@ impl Process {
 
     /// `kill -9`, and waits until it is gone.
     pub fn kill(&self) {
-        let mut child = self.child();
+        let mut child = self.child.lock();
         let _ = child.kill();
         let _ = child.wait();
     }
 
     pub fn exit_status(&self) -> Option<ExitStatus> {
-        self.child().try_wait().ok().flatten()
+        self.child.lock().try_wait().ok().flatten()
     }
 
     /// Polls, because tokio's own children belong to the runtime that started them.
@@ -165,10 +165,6 @@ impl Process {
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
-    }
-
-    fn child(&self) -> MutexGuard<'_, Child> {
-        self.child.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::plane::{Account, Plane};
 use super::sandbox::Process;
@@ -19,7 +19,7 @@ pub(super) const SUBCOMMAND: &str = "sidecar";
 const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
 
 /// How to start a sidecar. It can be started any number of times.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Sidecar {
     program: PathBuf,
     args: Vec<OsString>,
@@ -32,31 +32,12 @@ pub struct Sidecar {
 
 impl Sidecar {
     pub fn at(program: impl Into<PathBuf>) -> Self {
-        let program = program.into();
-        Self {
-            program,
-            args: Vec::new(),
-            env: Vec::new(),
-            subcommand: None,
-            api_address: None,
-            stderr: None,
-        }
+        Self { program: program.into(), ..Self::default() }
     }
 
     /// The sidecar's code as linked into the running `csi-lab`, so it is never missing or stale.
     pub fn built_in() -> Result<Self> {
         Ok(Self { subcommand: Some(SUBCOMMAND), ..Self::at(env::current_exe()?) })
-    }
-
-    /// The `csi-modifier` beside the running program, for when the real binary matters.
-    pub fn beside_us() -> Result<Self> {
-        let program = env::current_exe()?.with_file_name("csi-modifier");
-        ensure!(program.is_file(), "{} is missing: run cargo build first", program.display());
-        Ok(Self::at(program))
-    }
-
-    pub fn program(&self) -> &Path {
-        &self.program
     }
 
     /// Adds flags. As in Go, a later one overrides an earlier one.

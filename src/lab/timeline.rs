@@ -43,7 +43,7 @@ impl<'a> Timeline<'a> {
         plugin: Option<&'a Plugin>,
         name: &'a str,
     ) -> Result<Self> {
-        let mut versions = fixtures.versions(name).await?.boxed();
+        let mut versions = fixtures.versions(name).await?;
         let latest = versions.next().await.with_context(|| format!("claim {name} is gone"))?;
         let (started, calls_shown) = (Instant::now(), BTreeSet::new());
         Ok(Self { fixtures, plugin, name, started, versions, latest, calls_shown })
@@ -79,7 +79,7 @@ impl<'a> Timeline<'a> {
             biased;
             version = self.versions.next() => match version {
                 Some(claim) => self.show_claim(claim),
-                None => self.versions = self.fixtures.versions(self.name).await?.boxed(),
+                None => self.versions = self.fixtures.versions(self.name).await?,
             },
             Some(()) = plugin_changed => {}
         }

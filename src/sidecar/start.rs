@@ -49,7 +49,7 @@ async fn run(settings: Arc<Settings>) -> anyhow::Result<()> {
     if settings.has_ignored_timeout {
         tracing::warn!("Ignoring --modify-timeout and --resize-timeout, as --timeout is given");
     }
-    let config = config::load(settings.kubeconfig.as_deref(), settings.master.as_deref()).await?;
+    let config = config::load(settings.kubeconfig.as_deref(), settings.master.as_deref())?;
     let server = config.cluster_url.clone();
     let http = config::connect(config, "csi-modifier").context("cannot make an API client")?;
     let client = Client::new(http, settings.api_rate);

@@ -7,11 +7,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::reads::{self, CONCURRENT_READS};
-use super::session::{Session, if_found, if_permitted};
+use super::session::{Session, if_permitted};
 use crate::admin::objects::record::Record;
 use crate::admin::objects::statefulset::StatefulSet;
 use crate::admin::output::console::Console;
-use crate::cluster::error::ApiError;
+use crate::cluster::error::{ApiError, if_found};
 use crate::cluster::request::{ApiRequest, Resource, Verb};
 use crate::cluster::views;
 use crate::cluster::wire::{AnyObject, Object};

@@ -8,13 +8,13 @@ use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 
-use super::session::{Session, if_found, within};
+use super::session::{Session, within};
 use crate::admin::objects::backing::Backing;
 use crate::admin::objects::charges::Quota;
 use crate::admin::objects::managers::{CLAIM_FIELDS, written_at};
 use crate::admin::objects::pods::Pods;
 use crate::admin::objects::record::{Record, Warning};
-use crate::cluster::error::ApiError;
+use crate::cluster::error::{ApiError, if_found};
 use crate::cluster::request::{ApiRequest, Resource, Verb};
 use crate::cluster::views::{self, Viewer};
 use crate::cluster::watch::Collection;
@@ -86,7 +86,7 @@ pub async fn metadata(
     mut take: impl FnMut(Key, &ObjectMeta),
 ) -> Result<(), ApiError> {
     let singly = async {
-        let reads = stream::iter(keys).map(|key| session.find(Resource::CLAIMS, key));
+        let reads = stream::iter(keys).map(|key| session.client.find(Resource::CLAIMS, key));
         let found: Vec<_> = reads.buffered(CONCURRENT_READS).try_collect().await?;
         Ok(found.into_iter().flatten().collect())
     };

@@ -79,7 +79,7 @@ async fn look_up(target: &Target, session: &Session) -> Result<Vec<Named>> {
         TargetKind::Pod => ("pod", Resource::PODS, "/spec/volumes"),
     };
     let what = format!("{kind} {} {}", key.name, place(Some(&key.namespace)));
-    let found = session.find::<Value>(resource, &key).await;
+    let found = session.client.find::<Value>(resource, &key).await;
     let Some(object) = found.with_context(|| format!("cannot read {what}"))? else {
         bail!(session.why_empty(Some(&key.namespace), format!("there is no {what}")).await)
     };
@@ -93,6 +93,7 @@ async fn look_up(target: &Target, session: &Session) -> Result<Vec<Named>> {
 pub async fn set(key: &Key, session: &Session) -> Result<StatefulSet> {
     let what = format!("StatefulSet {} {}", key.name, place(Some(&key.namespace)));
     let found = session
+        .client
         .find(Resource::STATEFUL_SETS, key)
         .await
         .with_context(|| format!("cannot read {what}"))?;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use backon::{ConstantBuilder, Retryable};
 use http::StatusCode;
 use k8s_openapi::jiff::Timestamp;
 use kube::core::ObjectList;
@@ -15,7 +16,7 @@ use crate::admin::output::console::Console;
 use crate::admin::output::table::Parts;
 use crate::cluster::client::Client;
 use crate::cluster::config;
-use crate::cluster::error::ApiError;
+use crate::cluster::error::{ApiError, if_found};
 use crate::cluster::request::{ApiRequest, Resource, Verb};
 use crate::cluster::views::Viewer;
 use crate::cluster::watch::{Collection, Freshness, List};
@@ -37,7 +38,7 @@ pub struct Session {
 impl Session {
     pub fn open(flags: Common) -> Result<Self> {
         let config::Connection { client, namespace, server } =
-            config::open(&flags.connection(), "kubectl-vac")?;
+            config::open(&flags.connection, "kubectl-vac")?;
         Ok(Self { client, server, flags, namespace: namespace.into() })
     }
 
@@ -129,14 +130,6 @@ impl Session {
         Ok(views)
     }
 
-    pub async fn find<T: DeserializeOwned>(
-        &self,
-        resource: Resource,
-        key: &Key,
-    ) -> Result<Option<T>, ApiError> {
-        if_found(self.client.json(ApiRequest::on(Verb::Get, resource, key)).await)
-    }
-
     /// Reads as JSON, a page at a time.
     pub async fn for_each<T: Clone + DeserializeOwned>(
         &self,
@@ -172,26 +165,18 @@ impl Session {
 
     /// Sends a write of a claim, and returns the claim as it was stored.
     pub async fn write_claim(&self, request: ApiRequest) -> Result<Record, ApiError> {
-        for _ in 0..20 {
-            match self.write_claim_once(&request).await {
-                // Admission says this for a moment after a quota is created.
-                Err(error) if error.to_string().contains("status unknown for quota") => {
-                    tokio::time::sleep(Duration::from_millis(250)).await;
-                }
-                outcome => return outcome,
-            }
-        }
-        self.write_claim_once(&request).await
-    }
-
-    async fn write_claim_once(&self, request: &ApiRequest) -> Result<Record, ApiError> {
-        Record::new(&mut Viewer::default(), self.client.object(request).await?)
+        // Admission says this for a moment after a quota is created.
+        let is_early = |error: &ApiError| error.to_string().contains("status unknown for quota");
+        let pauses = ConstantBuilder::new().with_delay(Duration::from_millis(250));
+        let write = || self.client.object(&request);
+        let stored = write.retry(pauses.with_max_times(20)).when(is_early).await?;
+        Record::new(&mut Viewer::default(), stored)
             .ok_or_else(|| ApiError::Malformed("it is not a claim".into()))
     }
 
     /// A command line for this cluster, to paste into a shell.
     pub fn command(&self, words: &[&str], namespace: &str) -> String {
-        let flags = self.flags.to_words();
+        let flags = self.flags.connection.to_words();
         let line = [&["kubectl"], words, &["-n", namespace]].concat();
         let line = line.into_iter().chain(flags.iter().map(String::as_str));
         line.map(shell_word).collect::<Vec<_>>().join(" ")
@@ -204,13 +189,6 @@ pub fn within(namespace: Option<&str>, resource: Resource) -> Collection {
 
 pub fn place(namespace: Option<&str>) -> String {
     namespace.map_or("across namespaces".into(), |it| format!("in namespace {it}"))
-}
-
-pub fn if_found<T>(read: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
-    match read {
-        Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
-        read => read.map(Some),
-    }
 }
 
 /// Turns a forbidden read into a note that ends with `consequence`.

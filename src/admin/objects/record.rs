@@ -73,7 +73,16 @@ impl State {
 
 impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+        f.write_str(match self {
+            Self::Infeasible => "Infeasible",
+            Self::Pending => "Pending",
+            Self::InProgress => "InProgress",
+            Self::Requested => "Requested",
+            Self::Unknown => "Unknown",
+            Self::Expanding => "Expanding",
+            Self::Unbound => "Unbound",
+            Self::Settled => "Settled",
+        })
     }
 }
 

@@ -1,6 +1,5 @@
 //! `--restart-pods`: reads all that an eviction depends on, and then asks for it.
 
-use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::plan::restart::Workload;
@@ -47,7 +46,7 @@ async fn try_to_evict(
     match session.client.bytes(&request).await {
         Ok(_) => console.line(&format!("Evicted pod {}, so that its file system grows.", pod.key)),
         // The pod has gone by itself.
-        Err(error) if error.is(StatusCode::NOT_FOUND) || error.is(StatusCode::CONFLICT) => {}
+        Err(error) if error.is_conflict() => {}
         Err(error) => return Err(error),
     }
     Ok(None)
@@ -67,7 +66,7 @@ async fn read(pod: &Pod, session: &Session) -> Result<Option<Workload>, ApiError
     let mut claims = Vec::new();
     for volume in fresh["spec"]["volumes"].as_array().into_iter().flatten() {
         if let Some(name) = volume["persistentVolumeClaim"]["claimName"].as_str() {
-            claims.extend(session.find::<Value>(Resource::CLAIMS, &beside(name)).await?);
+            claims.extend(session.client.find::<Value>(Resource::CLAIMS, &beside(name)).await?);
         }
     }
     let mut node = Value::Null;
@@ -78,7 +77,7 @@ async fn read(pod: &Pod, session: &Session) -> Result<Option<Workload>, ApiError
     }
     let (kind, name) = pod.controller.clone().unwrap_or_default();
     let resource = if kind == "ReplicaSet" { REPLICA_SETS } else { Resource::STATEFUL_SETS };
-    let owner: Value = session.find(resource, &beside(&name)).await?.unwrap_or_default();
+    let owner: Value = session.client.find(resource, &beside(&name)).await?.unwrap_or_default();
     let labels = owner["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
     let terms: Vec<_> =
         labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?))).collect();

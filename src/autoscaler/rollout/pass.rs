@@ -102,7 +102,7 @@ impl Pass {
 
     /// `None` if the set is gone, or going.
     async fn read(&self) -> Result<Option<Objects>, ApiError> {
-        let set = objects::find(&self.client, Resource::STATEFUL_SETS, &self.key).await?;
+        let set = self.client.find::<Value>(Resource::STATEFUL_SETS, &self.key).await?;
         let set = set.and_then(StatefulSet::new).filter(|it| it.meta.deletion_timestamp.is_none());
         let Some(set) = set else { return Ok(None) };
         let (client, namespace, labels) =
@@ -114,7 +114,7 @@ impl Pass {
         // A PVC that was made by hand, as for a restore, lacks the set's labels.
         for key in self.claims.keys() {
             if !claims.iter().any(|(record, _)| record.key == *key)
-                && let Some(claim) = objects::find(client, Resource::CLAIMS, key).await?
+                && let Some(claim) = client.find(Resource::CLAIMS, key).await?
             {
                 claims.extend(with_meta(&claim)?);
             }

@@ -15,12 +15,13 @@ use tokio::time::{Instant, sleep, timeout};
 use super::failure::{self, Server};
 use super::metrics::ClientMetrics;
 use super::term::Term;
-use crate::cluster::error::ApiError;
+use crate::cluster::error::{ApiError, if_found};
 use crate::cluster::limiter::{Limiter, Priority, Rate};
 use crate::cluster::permissions::Permissions;
 use crate::cluster::request::{ApiRequest, Resource, Verb};
 use crate::cluster::wire;
 use crate::decide::Name;
+use crate::decide::objects::claim::Key;
 
 /// The time for a response's headers, and again for a body that is read whole.
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -123,6 +124,14 @@ impl Client {
         Ok(serde_json::from_slice(&self.bytes(&request.accept_json()).await?)?)
     }
 
+    pub async fn find<T: DeserializeOwned>(
+        &self,
+        resource: Resource,
+        key: &Key,
+    ) -> Result<Option<T>, ApiError> {
+        if_found(self.json(ApiRequest::on(Verb::Get, resource, key)).await)
+    }
+
     pub async fn bytes(&self, request: &ApiRequest) -> Result<Bytes, ApiError> {
         let _under_way =
             (self.priority == Priority::Work).then(|| self.shared.work_under_way.subscribe());
@@ -150,7 +159,7 @@ impl Client {
         match &outcome {
             Err(ApiError::Forbidden(_)) => self.permissions().denied(rule),
             // Only these two errors prove that the request passed authorization.
-            Err(error) if !error.is(StatusCode::NOT_FOUND) && !error.is(StatusCode::CONFLICT) => {}
+            Err(error) if !error.is_conflict() => {}
             _ => self.permissions().granted(rule),
         }
         outcome
@@ -237,10 +246,8 @@ impl Client {
     /// The version of VolumeAttributesClass that this cluster serves, if any.
     pub async fn class_resource(&self) -> Result<Option<Resource>, ApiError> {
         for resource in [Resource::CLASSES, Resource::BETA_CLASSES] {
-            let served: serde_json::Value = match self.json(ApiRequest::discovery(resource)).await {
-                Err(error) if error.is(StatusCode::NOT_FOUND) => continue,
-                answer => answer?,
-            };
+            let served = if_found(self.json(ApiRequest::discovery(resource)).await)?;
+            let served: serde_json::Value = served.unwrap_or_default();
             let mut resources = served["resources"].as_array().into_iter().flatten();
             if resources.any(|served| served["name"] == resource.plural) {
                 return Ok(Some(resource));

@@ -42,7 +42,7 @@ pub fn context_names(kubeconfig: Option<&Path>) -> Result<Vec<String>> {
 }
 
 /// For the sidecar: in-cluster, unless a kubeconfig or a server is given. `KUBECONFIG` is not read.
-pub async fn load(kubeconfig: Option<&Path>, master: Option<&str>) -> Result<Config> {
+pub fn load(kubeconfig: Option<&Path>, master: Option<&str>) -> Result<Config> {
     let scheme = if kubeconfig.is_some() { "https" } else { "http" };
     let server = master.map(|master| with_scheme(master, scheme));
     if let Some(server) = &server {

@@ -6,26 +6,25 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::json;
 
-use super::editor::SILVER;
-use super::fill::{ORIGINAL_NAMESPACE, Population};
+use super::fill::Population;
+use crate::cluster::AUTOSCALER;
 use crate::cluster::request::Resource;
 use crate::cluster::views::claims_of;
 use crate::cluster::watch::{Collection, Freshness, List};
 use crate::cluster::wire;
 use crate::decide::autoscale::policy::MAX_SIZE;
 use crate::lab::autoscaler::Autoscaler;
-use crate::lab::fixtures::Fixtures;
 use crate::lab::kubelet::{Identity, Kubelet, Mount, figures};
 use crate::lab::load::footprint::Footprint;
 use crate::lab::load::observer::lean_client;
-use crate::lab::load::{Output, unless_interrupted};
-use crate::lab::objects::apply;
+use crate::lab::load::{Output, given_or_beside_us};
+use crate::lab::objects::apply_namespace;
 use crate::lab::plane::{self, Plane};
-use crate::lab::stack::MOCK_DRIVER;
+use crate::lab::port::{free_address, http_get};
 use crate::lab::wait::poll_for;
 
 const LONGEST_START: Duration = Duration::from_secs(600);
@@ -61,33 +60,21 @@ struct Report {
 }
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
-    unless_interrupted(async {
-        args.output.print(&measure(&args).await?)?;
-        Ok(ExitCode::SUCCESS)
-    })
-    .await
-}
-
-async fn measure(args: &Args) -> Result<Report> {
-    let beside_us = std::env::current_exe()?.with_file_name("pvc-autoscaler");
-    let program = args.autoscaler.clone().unwrap_or(beside_us);
-    ensure!(program.is_file(), "{} is missing: run cargo build first", program.display());
+    let program = given_or_beside_us(&args.autoscaler, AUTOSCALER)?;
     notice!("Filling a control plane with {} PVCs and their pods", args.claims);
-    let plane = Plane::start(plane::Options { quota: false, audit: true }).await?;
-    let fixtures = Fixtures::create(&plane, ORIGINAL_NAMESPACE, MOCK_DRIVER).await?;
-    fixtures.class(SILVER, json!({"tier": SILVER})).await?;
     let population = Population { claims: args.claims, pods: args.claims };
-    population.fill(&plane, &fixtures, &lean_client(&plane).await?).await?;
+    let plane = population.fill(plane::Options { quota: false, audit: true }).await?;
     let kubelets = start_kubelets(&plane).await?;
 
-    let autoscaler = Autoscaler::prepare(&plane, "pvc-autoscaler", Some(program)).await?;
-    let address = crate::lab::port::free_address()?;
+    let autoscaler = Autoscaler::prepare(&plane, AUTOSCALER, Some(program)).await?;
+    let address = free_address()?;
     let endpoint = format!("--http-endpoint={address}");
     let flags: Vec<_> = [&endpoint].into_iter().chain(&args.flags).map(String::as_str).collect();
     let process = autoscaler.start(&plane, &flags)?;
     // Otherwise a program that believed none of the figures would look cheap.
     let all_seen = format!("pvc_autoscaler_volumes{{state=\"has_room\"}} {}\n", args.claims);
-    let has_seen_all = || async { metrics(address).await?.contains(&all_seen).then_some(()) };
+    let has_seen_all =
+        || async { http_get(address, "/metrics").await?.1.contains(&all_seen).then_some(()) };
     poll_for(LONGEST_START, has_seen_all).await.ok_or_else(|| process.failure("missed PVCs"))?;
 
     notice!("Measuring for {:?}", args.length);
@@ -98,19 +85,20 @@ async fn measure(args: &Args) -> Result<Report> {
     let requests = plane.requests_by(&autoscaler.account)?;
     let writes =
         requests.iter().filter(|it| it.is_write() && it.resource != "serviceaccounts/token");
-    Ok(Report {
+    args.output.print(&Report {
         claims: args.claims,
         kubelets: kubelets.len(),
         reads: reads() - reads_before,
         peak_mib: after.peak_mib,
         cores: after.cpu.saturating_sub(before.cpu).div_duration_f64(start.elapsed()),
         writes: writes.count(),
-    })
+    })?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// One for each node that has pods. It also has the pods' namespaces opt in.
 async fn start_kubelets(plane: &Plane) -> Result<BTreeMap<String, Kubelet>> {
-    let (client, lean) = (plane.client().await?, lean_client(plane).await?);
+    let (client, lean) = (plane.client().await?, lean_client(plane)?);
     let (all, mut mounts) = (Collection::all(Resource::PODS), Vec::new());
     let mut pods = List::start(&lean, &all, Freshness::Any).await?;
     while let Some(pod) = pods.next::<wire::Pod>().await? {
@@ -121,8 +109,7 @@ async fn start_kubelets(plane: &Plane) -> Result<BTreeMap<String, Kubelet>> {
     }
     for mounts in mounts.chunk_by(|a, b| a.1.namespace == b.1.namespace) {
         let metadata = json!({"name": mounts[0].1.namespace, "annotations": {MAX_SIZE: "1Ti"}});
-        apply(&client, json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
-            .await?;
+        apply_namespace(&client, metadata).await?;
     }
     let (identity, mut kubelets) = (Identity::of(plane)?, BTreeMap::new());
     for mounts in mounts.chunk_by(|a, b| a.0 == b.0) {
@@ -131,13 +118,6 @@ async fn start_kubelets(plane: &Plane) -> Result<BTreeMap<String, Kubelet>> {
         kubelets.insert(kubelet.node.clone(), kubelet);
     }
     Ok(kubelets)
-}
-
-async fn metrics(address: std::net::SocketAddr) -> Option<String> {
-    let mut config = kube::Config::new(format!("http://{address}").parse().ok()?);
-    let request = http::Request::get("/metrics").body(Vec::new()).ok()?;
-    config.root_cert = Some(Vec::new());
-    kube::Client::try_from(config).ok()?.request_text(request).await.ok()
 }
 
 impl fmt::Display for Report {

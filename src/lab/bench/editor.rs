@@ -8,17 +8,12 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use tokio::time::timeout_at;
 
-use super::fill::claim_key;
+use super::fill::{FAILING, GOLD, SILVER, claim_key};
 use crate::cluster::client::Client;
 use crate::cluster::request::{ApiRequest, Resource, Verb};
 use crate::decide::objects::claim::{Key, Modification};
 use crate::lab::load::observer::Observer;
 use crate::lab::wait::WAIT_LIMIT;
-
-/// Every claim starts in the first class. The plugin fails every call for the last.
-pub const SILVER: &str = "silver";
-pub const GOLD: &str = "gold";
-pub const FAILING: &str = "failing";
 
 const EDITS_IN_FLIGHT: usize = 10;
 

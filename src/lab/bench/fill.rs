@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use http::header::CONTENT_TYPE;
 use hyper_util::client::legacy::Client as HttpClient;
@@ -19,14 +19,22 @@ use crate::cluster::watch::{Collection, Freshness, List};
 use crate::cluster::wire;
 use crate::decide::objects::claim::Key;
 use crate::lab::fixtures::Fixtures;
-use crate::lab::objects::apply;
-use crate::lab::plane::Plane;
+use crate::lab::load::observer::lean_client;
+use crate::lab::objects::apply_namespace;
+use crate::lab::plane::{self, Plane};
+use crate::lab::stack::MOCK_DRIVER;
+use crate::lab::wait::poll;
 
 /// What stands in `originals.yaml` for the digits of a claim's number, its namespace's and its node's.
 const NUMBER: &str = "xxxxxxx";
 const TEAM: &str = "yyyyy";
 const NODE: &str = "zzzzz";
-pub const ORIGINAL_NAMESPACE: &str = "team-yyyyy";
+const ORIGINAL_NAMESPACE: &str = "team-yyyyy";
+
+/// Every claim starts in the first class. The plugin fails every call for the last.
+pub const SILVER: &str = "silver";
+pub const GOLD: &str = "gold";
+pub const FAILING: &str = "failing";
 
 /// Each volume requires one node by this key. The volumes of a namespace share their node.
 pub const TOPOLOGY_KEY: &str = "topology.mock.csi.example.com/node";
@@ -75,38 +83,48 @@ impl Population {
         [(Resource::CLAIMS, claims), (Resource::VOLUMES, claims), (Resource::PODS, pods)]
     }
 
-    pub async fn fill(self, plane: &Plane, fixtures: &Fixtures, client: &Client) -> Result<()> {
-        for first in (0..self.claims.max(self.pods)).step_by(CLAIMS_PER_NAMESPACE as usize) {
-            let metadata = json!({"name": namespace(first)});
-            let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
-            apply(&fixtures.client, object).await?;
+    /// Starts a control plane that holds these objects, and the classes that claims are given.
+    pub async fn fill(self, options: plane::Options) -> Result<Plane> {
+        let plane = Plane::start(options).await?;
+        let fixtures = Fixtures::create(&plane, ORIGINAL_NAMESPACE, MOCK_DRIVER).await?;
+        for class in [SILVER, GOLD, FAILING] {
+            fixtures.class(class, json!({"tier": class})).await?;
         }
-        let made = make_originals(&fixtures.client).await?;
+        for first in (0..self.claims.max(self.pods)).step_by(CLAIMS_PER_NAMESPACE as usize) {
+            apply_namespace(&fixtures.client, json!({"name": namespace(first)})).await?;
+        }
+        let (client, made) = (&lean_client(&plane)?, make_originals(&fixtures.client).await?);
         let uids: Vec<_> = made.iter().filter_map(|it| it["metadata"]["uid"].as_str()).collect();
-        let etcd = connect_to_etcd(plane);
+        let etcd = connect_to_etcd(&plane);
         for ((resource, count), object) in self.counts().into_iter().zip(&made) {
             let original = Original::read(client, resource, &object["metadata"], &uids).await?;
             original.replace_with_copies(&etcd, count).await?;
         }
-        // So that its caches are like those of a server that has held these objects for long.
-        plane.restart_api_server().await?;
-        self.until_served(client).await
+        if self.claims.max(self.pods) > CLAIMS_PER_NAMESPACE {
+            // A flood of writes leaves the caches unlike those of a server that has long held them.
+            plane.restart_api_server().await?;
+        }
+        self.until_served(client).await?;
+        Ok(plane)
     }
 
-    /// Waits for the API server's caches, and checks that they hold every object.
+    /// Waits until the API server's caches hold every object.
     pub async fn until_served(self, client: &Client) -> Result<()> {
         for (resource, count) in self.counts() {
             let all = Collection::all(resource);
-            // A watch is refused for as long as its cache is being filled.
-            let is_cached = || async { all.watch(client, "0").await.ok().map(drop) };
-            crate::lab::wait::poll(is_cached).await.context("the API server's cache stays cold")?;
-            let mut list = List::start(client, &all, Freshness::Any).await?;
-            let mut listed = 0;
-            // Of all views, a class's steps over the most.
-            while list.next::<wire::Class>().await?.is_some() {
-                listed += 1;
-            }
-            ensure!(listed == count, "the API server lists {listed} {resource}, not {count}");
+            let is_whole = || async {
+                // A watch is refused for as long as its cache is being filled.
+                all.watch(client, "0").await.ok()?;
+                let mut list = List::start(client, &all, Freshness::Any).await.ok()?;
+                let mut listed = 0;
+                // Of all views, a class's steps over the most.
+                while list.next::<wire::Class>().await.ok()?.is_some() {
+                    listed += 1;
+                }
+                (listed == count).then_some(())
+            };
+            let lacks = || format!("the API server's cache does not hold {count} {resource}");
+            poll(is_whole).await.with_context(lacks)?;
         }
         Ok(())
     }

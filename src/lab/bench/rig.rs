@@ -5,19 +5,17 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use serde_json::json;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::sleep;
 
-use super::editor::{Editor, FAILING, GOLD, SILVER};
-use super::fill::{ORIGINAL_NAMESPACE, Population, TOPOLOGY_KEY};
+use super::editor::Editor;
+use super::fill::{FAILING, Population, TOPOLOGY_KEY};
 use super::traffic::Traffic;
 use crate::cluster::client::Client;
-use crate::lab::fixtures::Fixtures;
 use crate::lab::load::footprint::Footprint;
 use crate::lab::load::observer::lean_client;
 use crate::lab::mock::{Options, Plugin, Script};
-use crate::lab::plane::{self, Account, Grants, Plane};
+use crate::lab::plane::{Account, Grants, Plane};
+use crate::lab::port::http_get;
 use crate::lab::sandbox::Process;
 use crate::lab::sidecar::Sidecar;
 use crate::lab::stack::MOCK_DRIVER;
@@ -44,15 +42,9 @@ pub struct Rig {
 
 impl Rig {
     pub async fn build(population: Population) -> Result<Self> {
-        let plane = Plane::start(plane::Options::default()).await?;
-        let fixtures = Fixtures::create(&plane, ORIGINAL_NAMESPACE, MOCK_DRIVER).await?;
-        for class in [SILVER, GOLD, FAILING] {
-            fixtures.class(class, json!({"tier": class})).await?;
-        }
-        let admin = fixtures.client.clone();
+        let plane = population.fill(Default::default()).await?;
+        let (admin, client) = (plane.client().await?, lean_client(&plane)?);
         let account = Account::create(&admin, "default", "bench", &Grants::default()).await?;
-        let client = lean_client(&plane).await?;
-        population.fill(&plane, &fixtures, &client).await?;
         let socket = plane.sandbox().new_path("csi", "sock");
         let script = format!("rules: [{{parameters: {{tier: {FAILING}}}, code: Internal}}]");
         let topology = [(TOPOLOGY_KEY.to_owned(), population.node())].into();
@@ -129,13 +121,9 @@ pub async fn cpu_within(sidecar: &Process, length: Duration) -> Result<Duration>
 /// When `/readyz` first answered 200. `None` if the program has no such page.
 pub async fn ready_at(endpoint: SocketAddr) -> Result<Option<Instant>> {
     let ask = || async {
-        let mut stream = tokio::net::TcpStream::connect(endpoint).await.ok()?;
-        stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n").await.ok()?;
-        let mut reply = String::new();
-        stream.read_to_string(&mut reply).await.ok()?;
-        match reply.split(' ').nth(1)? {
-            "200" => Some(Some(Instant::now())),
-            "404" => Some(None),
+        match http_get(endpoint, "/readyz").await?.0 {
+            200 => Some(Some(Instant::now())),
+            404 => Some(None),
             _ => None,
         }
     };

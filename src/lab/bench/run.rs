@@ -14,22 +14,14 @@ use super::fill::Population;
 use super::measures::Turn;
 use super::report::Report;
 use super::rig::Rig;
-use crate::lab::load::unless_interrupted;
-use crate::lab::sidecar::Sidecar;
+use crate::lab::load::given_or_beside_us;
 use crate::text::printable;
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
-    unless_interrupted(async {
-        args.output.print(&measure(&args).await?)?;
-        Ok(ExitCode::SUCCESS)
-    })
-    .await
-}
-
-async fn measure(args: &Args) -> Result<Report> {
+    let args = &args;
     args.validate()?;
-    let ours = args.sidecar.clone().map_or_else(Sidecar::beside_us, |it| Ok(Sidecar::at(it)))?;
-    let mut all = vec![Contender::new(Role::Sidecar, ours.program(), args).await?];
+    let ours = given_or_beside_us(&args.sidecar, "csi-modifier")?;
+    let mut all = vec![Contender::new(Role::Sidecar, &ours, args).await?];
     if let Some(peer) = &args.peer {
         for role in [Role::Peer, Role::PeerWithoutPodCache, Role::PeerWithDefaults] {
             all.push(Contender::new(role, peer, args).await?);
@@ -54,7 +46,8 @@ async fn measure(args: &Args) -> Result<Report> {
         }
     }
     progress("Done".into());
-    Ok(Report::new(args, &kubernetes, &all, warnings))
+    args.output.print(&Report::new(args, &kubernetes, &all, warnings))?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Returns the version of Kubernetes.

@@ -6,39 +6,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fastrand::Rng;
-use serde::Serialize;
 use tokio::time::{sleep, sleep_until};
 
-use super::fleet::{Fleet, Outage};
+use super::fleet::Fault::{self, *};
+use super::fleet::Fleet;
 use crate::lab::mock::{Code, Plugin, Script};
 use crate::lab::plane::Grants;
-use crate::lab::sandbox::Signal;
 
 /// A run at least this long spares the leader in its second half, so that a leak would show.
 const LONG_RUN: Duration = Duration::from_secs(120);
 /// An outage may be shorter or longer than the Lease, and a leader survives a blip. In milliseconds.
 const LONGEST_OUTAGE: f64 = 8000.0;
 const LONGEST_BLIP: f64 = 700.0;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Fault {
-    Kill,
-    Terminate,
-    Freeze,
-    ApiCut,
-    ApiSilence,
-    DriverRestart,
-    DeadConnections,
-    /// Every replica loses the API server at once.
-    ApiOutage,
-    Forbidden,
-    LogUnread,
-    /// A restore rewrites the history, so it comes once, after all else has been judged.
-    EtcdRestore,
-}
-
-use Fault::*;
 
 const DECK: [Fault; 10] = [
     Kill,
@@ -137,20 +116,10 @@ impl Saboteur<'_, '_> {
             let leader = leader.filter(|leader| aims_at_leader && targets.contains(leader));
             targets = Vec::from_iter(leader.or_else(|| dice.choice(targets)));
         }
-        let for_all = if dice.bool() { Outage::Cut } else { Outage::Silent };
+        let for_all = if dice.bool() { ApiCut } else { ApiSilence };
         for &target in &targets {
-            let length = if is_spared(target) { blip } else { outage };
-            match fault {
-                Kill => fleet.end(target, Signal::KILL),
-                Terminate => fleet.end(target, Signal::TERM),
-                Freeze => fleet.disturb(target, Outage::Frozen, length),
-                ApiCut => fleet.disturb(target, Outage::Cut, length),
-                ApiSilence => fleet.disturb(target, Outage::Silent, length),
-                ApiOutage => fleet.disturb(target, for_all, length),
-                DeadConnections => fleet.disturb(target, Outage::Swallowed, length),
-                LogUnread => fleet.disturb(target, Outage::LogUnread, outage),
-                DriverRestart | Forbidden | EtcdRestore => {}
-            }
+            let length = if is_spared(target) && fault != LogUnread { blip } else { outage };
+            fleet.strike(target, if fault == ApiOutage { for_all } else { fault }, length);
         }
         Ok(!targets.is_empty())
     }

@@ -6,6 +6,7 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use serde::Serialize;
 
 use super::history::{Freeze, WORKERS};
 use super::log_pipe::LogPipe;
@@ -29,25 +30,46 @@ const FLAGS: [&str; 9] = [
 ];
 
 const RESTART_DELAY: Duration = Duration::from_millis(500);
-const SAMPLE_EVERY: Duration = Duration::from_secs(1);
+const SECONDS_BETWEEN_SAMPLES: f64 = 1.0;
 /// What Go and Rust exit with on a panic.
 const PANICS: [i32; 2] = [2, 101];
 
-/// One process, from its start to its end.
+/// One process, from its start to its end. Times are in seconds, from the start of the run.
+#[derive(Serialize)]
 pub struct Life {
-    pub process: u32,
-    pub began: Duration,
-    pub ended: Option<(Duration, ExitStatus)>,
-    pub samples: Vec<(Duration, Footprint)>,
+    pub id: u32,
+    pub started: f64,
+    pub seconds: f64,
+    /// These are counted when the run is over.
+    pub calls: usize,
+    pub end: String,
+    pub samples: Vec<Sample>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Outage {
-    Frozen,
-    Cut,
-    Silent,
-    Swallowed,
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sample {
+    pub at: f64,
+    pub resident_mib: f64,
+    pub descriptors: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Fault {
+    Kill,
+    Terminate,
+    Freeze,
+    ApiCut,
+    ApiSilence,
+    DriverRestart,
+    DeadConnections,
+    /// Every replica loses the API server at once.
+    ApiOutage,
+    Forbidden,
     LogUnread,
+    /// A restore rewrites the history, so it comes once, after all else has been judged.
+    EtcdRestore,
 }
 
 struct Replica {
@@ -114,24 +136,35 @@ impl<'a> Fleet<'a> {
             let Some((process, life)) = &replica.running else {
                 if replica.recovers.is_none() {
                     let process = replica.sidecar.start(self.plane, &self.account, self.socket)?;
-                    let life =
-                        Life { process: process.pid(), began: now, ended: None, samples: vec![] };
+                    let (id, started, end) =
+                        (process.pid(), now.as_secs_f64(), "still running".into());
                     (replica.running, replica.was_signalled) =
                         (Some((process, self.lives.len())), false);
-                    self.lives.push(life);
+                    self.lives.push(Life {
+                        id,
+                        started,
+                        seconds: 0.0,
+                        calls: 0,
+                        end,
+                        samples: vec![],
+                    });
                 }
                 continue;
             };
-            let life = &mut self.lives[*life];
+            let (life, at) = (&mut self.lives[*life], now.as_secs_f64());
+            life.seconds = at - life.started;
             let exit_status = process.exit_status();
             replica.log.drain(process.log_path())?;
             if let Some(status) = exit_status {
-                life.ended = Some((now, status));
+                life.end = status.to_string();
                 self.crashes.extend(crash(process, status, replica.was_signalled));
                 replica.running = None;
                 replica.recovers = replica.recovers.max(Some(now + RESTART_DELAY));
-            } else if now >= life.samples.last().map_or(life.began, |it| it.0) + SAMPLE_EVERY {
-                life.samples.extend(Footprint::of(process).ok().map(|sample| (now, sample)));
+            } else if at
+                >= life.samples.last().map_or(life.started, |it| it.at) + SECONDS_BETWEEN_SAMPLES
+                && let Ok(Footprint { resident_mib, descriptors, .. }) = Footprint::of(process)
+            {
+                life.samples.push(Sample { at, resident_mib, descriptors });
             }
         }
         Ok(())
@@ -144,40 +177,37 @@ impl<'a> Fleet<'a> {
     }
 
     pub fn running(&self) -> Vec<u32> {
-        self.lives.iter().filter(|life| life.ended.is_none()).map(|life| life.process).collect()
+        self.replicas.iter().filter_map(|replica| Some(replica.running.as_ref()?.0.pid())).collect()
     }
 
-    pub fn end(&mut self, process: u32, signal: Signal) {
-        if let Some(Replica { running: Some((process, _)), was_signalled, .. }) = self.find(process)
-        {
-            process.signal(signal);
-            *was_signalled = true;
-        }
-    }
-
-    pub fn disturb(&mut self, process: u32, outage: Outage, length: Duration) {
+    /// A fault that passes lasts for `length`. Those that aim at no one process are left alone.
+    pub fn strike(&mut self, pid: u32, fault: Fault, length: Duration) {
         let now = self.started.elapsed();
-        let Some(replica) = self.find(process) else { return };
-        replica.recovers = Some(now + length);
-        match outage {
-            Outage::Cut => replica.proxy.cut(),
-            Outage::Silent => replica.proxy.blackhole(),
-            Outage::Swallowed => replica.proxy.swallow(),
-            Outage::LogUnread => replica.log.stall(),
-            Outage::Frozen => {
-                replica.running.iter().for_each(|(process, _)| process.signal(Signal::STOP));
-                self.freezes.push(Freeze { process, from: now, until: Duration::MAX });
+        let is_it = |it: &&mut Replica| it.running.as_ref().is_some_and(|it| it.0.pid() == pid);
+        let Some(replica) = self.replicas.iter_mut().find(is_it) else { return };
+        let signal = |signal| replica.running.iter().for_each(|it| it.0.signal(signal));
+        match fault {
+            Fault::Kill | Fault::Terminate => {
+                signal(if fault == Fault::Kill { Signal::KILL } else { Signal::TERM });
+                replica.was_signalled = true;
+                return;
             }
+            Fault::Freeze => {
+                signal(Signal::STOP);
+                self.freezes.push(Freeze { process: pid, from: now, until: Duration::MAX });
+            }
+            Fault::ApiCut | Fault::ApiOutage => replica.proxy.cut(),
+            Fault::ApiSilence => replica.proxy.blackhole(),
+            Fault::DeadConnections => replica.proxy.swallow(),
+            Fault::LogUnread => replica.log.stall(),
+            Fault::DriverRestart | Fault::Forbidden | Fault::EtcdRestore => return,
         }
+        replica.recovers = Some(now + length);
     }
 
     /// Kills every process for good.
     pub fn disband(&mut self) {
         self.replicas.clear();
-    }
-
-    fn find(&mut self, pid: u32) -> Option<&mut Replica> {
-        self.replicas.iter_mut().find(|it| it.running.as_ref().is_some_and(|it| it.0.pid() == pid))
     }
 
     pub fn failure(&self, what: &str) -> anyhow::Error {

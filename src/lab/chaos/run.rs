@@ -8,16 +8,15 @@ use anyhow::Result;
 use fastrand::Rng;
 
 use super::args::Args;
-use super::faults::Fault;
-use super::fleet::Fleet;
+use super::fleet::{Fault, Fleet};
 use super::judge::judge;
 use super::record::Record;
-use super::summary::{Calls, Process, Summary, endings};
+use super::summary::{Calls, Summary, endings};
 use super::trial::{self, Trial};
 use super::users::Users;
 use crate::lab::fixtures::Fixtures;
+use crate::lab::load::given_or_beside_us;
 use crate::lab::load::observer::{Observer, lean_client};
-use crate::lab::load::unless_interrupted;
 use crate::lab::mock::{Options, Plugin, Script};
 use crate::lab::plane::{self, Account, Grants, Plane};
 use crate::lab::sidecar::Sidecar;
@@ -26,16 +25,8 @@ use crate::lab::stack::MOCK_DRIVER;
 const NAMESPACE: &str = "chaos";
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
-    unless_interrupted(async {
-        let summary = hold_trial(&args).await?;
-        args.output.print(&summary)?;
-        Ok(if summary.violations.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-    })
-    .await
-}
-
-async fn hold_trial(args: &Args) -> Result<Summary> {
-    let sidecar = args.sidecar.clone().map_or_else(Sidecar::beside_us, |it| Ok(Sidecar::at(it)))?;
+    let args = &args;
+    let sidecar = Sidecar::at(given_or_beside_us(&args.sidecar, "csi-modifier")?);
     let sidecar = sidecar.args(args.strict_quota.then_some("--strict-quota"));
     // A seed of 32 bits is short enough to type, and survives as a JSON number.
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
@@ -47,7 +38,7 @@ async fn hold_trial(args: &Args) -> Result<Summary> {
     let account = Account::create(&fixtures.client, NAMESPACE, "chaos", &Grants::default()).await?;
     let socket = plane.sandbox().new_path("csi", "sock");
     let plugin = &Plugin::start(&socket, Options::new(MOCK_DRIVER), Script::default()).await?;
-    let (client, record) = (lean_client(&plane).await?, &Record::new());
+    let (client, record) = (lean_client(&plane)?, &Record::new());
     let observer = Observer::start(&client).await?;
     let users = Users::arrive(fixtures, record, args.claims as usize, dice.fork()).await?;
     let mut fleet = Fleet::new(&plane, account, &socket, record.started);
@@ -74,7 +65,10 @@ async fn hold_trial(args: &Args) -> Result<Summary> {
     }
     let (calls, mut fleet) = (plugin.calls(), fleet.borrow_mut());
     fleet.disband();
-    Ok(Summary {
+    for life in &mut fleet.lives {
+        life.calls = calls.iter().filter(|call| call.caller == Some(life.id)).count();
+    }
+    let summary = Summary {
         seed,
         seconds: args.duration.as_secs_f64(),
         strict_quota: args.strict_quota,
@@ -82,7 +76,9 @@ async fn hold_trial(args: &Args) -> Result<Summary> {
         faults,
         calls: Calls::count(&calls, judgement.late_calls),
         claims: endings(&history),
-        processes: fleet.lives.iter().map(|it| Process::new(it, &calls, record.now())).collect(),
+        processes: std::mem::take(&mut fleet.lives),
         violations: fleet.crashes.drain(..).chain(judgement.violations).collect(),
-    })
+    };
+    args.output.print(&summary)?;
+    Ok(if summary.violations.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::Duration;
 
 use serde::Serialize;
 
-use super::faults::Fault;
-use super::fleet::Life;
+use super::fleet::{Fault, Life, Sample};
 use super::history::History;
 use super::judge::unfinished;
 use super::users::Edit;
@@ -30,7 +28,7 @@ pub struct Summary {
     pub faults: BTreeMap<Fault, usize>,
     pub calls: Calls,
     pub claims: BTreeMap<&'static str, usize>,
-    pub processes: Vec<Process>,
+    pub processes: Vec<Life>,
     pub violations: Vec<Violation>,
 }
 
@@ -42,25 +40,6 @@ pub struct Calls {
     applied_in_part: usize,
     applied_after_caller_left: usize,
     late_from_frozen_leader: usize,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Process {
-    id: u32,
-    started: f64,
-    seconds: f64,
-    calls: usize,
-    end: String,
-    samples: Vec<Sample>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Sample {
-    at: f64,
-    resident_mib: f64,
-    descriptors: usize,
 }
 
 impl Calls {
@@ -100,23 +79,7 @@ pub fn endings(history: &History) -> BTreeMap<&'static str, usize> {
     endings
 }
 
-impl Process {
-    pub fn new(life: &Life, calls: &[Call], now: Duration) -> Self {
-        let samples = life.samples.iter().map(|(at, sample)| Sample {
-            at: at.as_secs_f64(),
-            resident_mib: sample.resident_mib,
-            descriptors: sample.descriptors,
-        });
-        Self {
-            id: life.process,
-            started: life.began.as_secs_f64(),
-            seconds: (life.ended.map_or(now, |(at, _)| at) - life.began).as_secs_f64(),
-            calls: calls.iter().filter(|call| call.caller == Some(life.process)).count(),
-            end: life.ended.map_or("still running".into(), |(_, status)| status.to_string()),
-            samples: samples.collect(),
-        }
-    }
-
+impl Life {
     fn first_peak_last(&self, decimals: usize, read: fn(&Sample) -> f64) -> String {
         let values = || self.samples.iter().map(read);
         let three = [values().next(), values().reduce(f64::max), values().next_back()];
@@ -131,7 +94,7 @@ impl Summary {
         writeln!(f, "\nThe busiest of {} processes, with first/peak/last:", busiest.len())?;
         writeln!(f, "  Process   Start    Life   Calls     Memory (MiB)  Descriptors  End")?;
         for process in busiest.iter().take(PROCESSES_SHOWN) {
-            let Process { id, started, seconds, calls, end, .. } = process;
+            let Life { id, started, seconds, calls, end, .. } = process;
             let memory = process.first_peak_last(1, |it| it.resident_mib);
             let open = process.first_peak_last(0, |it| it.descriptors as f64);
             writeln!(
@@ -139,7 +102,7 @@ impl Summary {
                 "{id:>9}{started:>7.0}s{seconds:>7.0}s{calls:>8}{memory:>17}{open:>13}  {end}"
             )?;
         }
-        let Some(Process { id, samples, .. }) = busiest.first() else { return Ok(()) };
+        let Some(Life { id, samples, .. }) = busiest.first() else { return Ok(()) };
         let shown = || samples.iter().step_by(samples.len().div_ceil(SAMPLES_SHOWN).max(1));
         let row = |cell: fn(&Sample) -> String| shown().map(cell).collect::<String>();
         writeln!(f, "\nProcess {id} over time:")?;

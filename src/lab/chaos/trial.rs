@@ -11,8 +11,8 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::args::Args;
-use super::faults::{self, Fault, Saboteur};
-use super::fleet::Fleet;
+use super::faults::{self, Saboteur};
+use super::fleet::{Fault, Fleet};
 use super::history::History;
 use super::judge::unfinished;
 use super::record::Record;
@@ -22,7 +22,6 @@ use crate::decide::reconcile::config::Quota;
 use crate::lab::fixtures::{Fixtures, NewClaim};
 use crate::lab::mock::{Plugin, Script};
 use crate::lab::plane::Plane;
-use crate::lab::sandbox::Signal;
 use crate::lab::wait::{WAIT_LIMIT, poll};
 
 /// A claim that is not judged. A change to it shows that a leader works, and the watch is current.
@@ -134,7 +133,9 @@ impl Trial<'_, '_> {
     async fn provoke(&mut self) -> Result<()> {
         self.users.label_some().await?;
         let old = self.fleet.borrow().running();
-        old.iter().for_each(|&process| self.fleet.borrow_mut().end(process, Signal::TERM));
+        for &process in &old {
+            self.fleet.borrow_mut().strike(process, Fault::Terminate, Duration::ZERO);
+        }
         let are_gone = || async {
             self.fleet.borrow().running().iter().all(|it| !old.contains(it)).then_some(())
         };

@@ -1,6 +1,5 @@
 //! Prints the results as text, JSON or JUnit XML, and chooses the exit code.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -39,7 +38,7 @@ impl Report {
         let (driver, version) = (identity.name.clone(), identity.version.clone());
         if format == Format::Text {
             let on = if volume.is_empty() { String::new() } else { format!(" on volume {volume}") };
-            print(&format!("Checking {}{on}\n", format!("{driver} {version}").trim_end()));
+            say!("Checking {}{on}\n", format!("{driver} {version}").trim_end());
         }
         let (results, errors, notes) = Default::default();
         Self { format, driver, version, volume, results, errors, notes }
@@ -48,7 +47,7 @@ impl Report {
     /// Text is printed at once, because a real backend can take minutes.
     pub fn add(&mut self, check: Check, outcome: Outcome) {
         if self.format == Format::Text {
-            print(&text(check, &outcome));
+            say!("{}", text(check, &outcome));
         }
         self.results.push((check, outcome));
     }
@@ -79,14 +78,15 @@ impl Report {
             self.add_error(NOTHING_CHECKED.into());
             1
         };
-        print(&match self.format {
+        let ending = match self.format {
             Format::Text => {
                 let notes: String = self.notes.iter().map(|note| format!("\n{note}")).collect();
                 format!("\n{passed} passed, {failed} failed, {skipped} skipped{notes}")
             }
             Format::Json => self.json(&summary),
             Format::Junit => self.junit(&summary),
-        });
+        };
+        say!("{ending}");
         for error in &self.errors {
             notice!("csi-lab: {}", printable(error));
         }
@@ -185,9 +185,4 @@ fn xml(text: &str) -> String {
         .replace('>', "&gt;")
         .replace('"', "&quot;")
         .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
-}
-
-/// A closed stdout must not keep the volume from being deleted.
-fn print(text: &str) {
-    let _ = writeln!(io::stdout(), "{text}");
 }

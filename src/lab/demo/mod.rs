@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 
 use super::mock::Script;
 use super::node::Driver;
-use super::stack::{INTERRUPTED, MOCK_DRIVER, SidecarArgs, Stack, asked_to_stop};
+use super::stack::{MOCK_DRIVER, SidecarArgs, Stack};
 use crate::text::printable;
 use scenes::Stage;
 
@@ -29,16 +29,10 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let flags: Vec<_> = SIDECAR_FLAGS.into_iter().map(OsString::from).chain(args.flags).collect();
-    let show = async {
-        if args.sidecar.node {
-            show_node(&args.sidecar, &flags).await
-        } else {
-            show(&args.sidecar, &flags).await
-        }
-    };
-    tokio::select! {
-        () = asked_to_stop()? => Ok(ExitCode::from(INTERRUPTED)),
-        outcome = show => outcome,
+    if args.sidecar.node {
+        show_node(&args.sidecar, &flags).await
+    } else {
+        show(&args.sidecar, &flags).await
     }
 }
 

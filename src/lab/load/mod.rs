@@ -4,12 +4,10 @@ pub mod footprint;
 pub mod observer;
 
 use std::fmt::Display;
-use std::process::ExitCode;
+use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Serialize;
-
-use super::stack::{INTERRUPTED, asked_to_stop};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Output {
@@ -27,9 +25,13 @@ impl Output {
     }
 }
 
-pub async fn unless_interrupted(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
-    tokio::select! {
-        () = asked_to_stop()? => Ok(ExitCode::from(INTERRUPTED)),
-        outcome = work => outcome,
-    }
+/// The program that a flag names, or else the one called `name` beside `csi-lab`.
+pub fn given_or_beside_us(given: &Option<PathBuf>, name: &str) -> Result<PathBuf> {
+    let beside = std::env::current_exe()?.with_file_name(name);
+    ensure!(
+        given.is_some() || beside.is_file(),
+        "{} is missing: run cargo build first",
+        beside.display()
+    );
+    Ok(given.clone().unwrap_or(beside))
 }

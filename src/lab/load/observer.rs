@@ -18,8 +18,8 @@ use crate::lab::plane::Plane;
 const INBOX_LENGTH: usize = 1 << 24;
 
 /// An admin's client that asks for protobuf and keeps its connections.
-pub async fn lean_client(plane: &Plane) -> Result<Client> {
-    let config = config::load(Some(plane.kubeconfig()), None).await?;
+pub fn lean_client(plane: &Plane) -> Result<Client> {
+    let config = config::load(Some(plane.kubeconfig()), None)?;
     Ok(Client::new(config::connect(config, "csi-lab")?, None))
 }
 

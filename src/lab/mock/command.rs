@@ -1,6 +1,5 @@
 //! `csi-lab mock`.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -14,6 +13,7 @@ use super::options::{Capability, Options};
 use super::plugin::Plugin;
 use crate::csi::Address;
 use crate::lab::input;
+use crate::lab::load::Output;
 use crate::signals::StopSignals;
 use crate::text::printable;
 
@@ -42,13 +42,7 @@ pub(crate) struct Args {
     script: ScriptArgs,
     /// How to print the calls
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Format,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
+    output: Output,
 }
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
@@ -82,12 +76,10 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn print(event: &Event, format: Format) -> Result<()> {
-    let line = match format {
-        Format::Text => printable(&event.to_string()).into_owned(),
-        Format::Json => serde_json::to_string(event)?,
-    };
-    // The plugin goes on serving when nobody reads its output.
-    let _ = writeln!(io::stdout(), "{line}");
+fn print(event: &Event, output: Output) -> Result<()> {
+    match output {
+        Output::Text => say!("{}", printable(&event.to_string())),
+        Output::Json => say!("{}", serde_json::to_string(event)?),
+    }
     Ok(())
 }

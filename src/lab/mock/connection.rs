@@ -1,11 +1,13 @@
 //! One connection to the plugin.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hyper::server::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::UnixStream;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
+use tokio::time::timeout;
 use tonic::service::Routes;
 use tower::ServiceExt;
 
@@ -25,9 +27,11 @@ pub async fn serve(socket: UnixStream, driver: Arc<Driver>) {
         .add_service(NodeServer::new(service.clone()))
         .add_service(RegistrationServer::new(service.clone()))
         .prepare();
-    let open_calls = watch::Sender::new(0);
+    // Each call holds a receiver of this channel until it is answered.
+    let (open_calls, called) = (watch::Sender::new(()), Notify::new());
     let route = hyper::service::service_fn(|request| {
-        let (open, reply) = (OpenCall::count_in(&open_calls), routes.clone().oneshot(request));
+        called.notify_one();
+        let (open, reply) = (open_calls.subscribe(), routes.clone().oneshot(request));
         async move {
             let _open = open;
             reply.await
@@ -42,7 +46,7 @@ pub async fn serve(socket: UnixStream, driver: Arc<Driver>) {
     let serve = async {
         tokio::select! {
             _ = &mut connection => return,
-            () = idle(open_calls.subscribe(), &service.driver) => {}
+            () = idle(&open_calls, &called, &service.driver) => {}
         }
         // This sends GOAWAY, as grpc-go does when its MaxConnectionIdle runs out.
         connection.as_mut().graceful_shutdown();
@@ -54,29 +58,13 @@ pub async fn serve(socket: UnixStream, driver: Arc<Driver>) {
     }
 }
 
-struct OpenCall(watch::Sender<usize>);
-
-impl OpenCall {
-    fn count_in(open_calls: &watch::Sender<usize>) -> Self {
-        open_calls.send_modify(|count| *count += 1);
-        Self(open_calls.clone())
-    }
-}
-
-impl Drop for OpenCall {
-    fn drop(&mut self) {
-        self.0.send_modify(|count| *count -= 1);
-    }
-}
-
 /// Returns once there has been no call for as long as the script allows.
-async fn idle(mut open_calls: watch::Receiver<usize>, driver: &Driver) {
+async fn idle(open_calls: &watch::Sender<()>, called: &Notify, driver: &Driver) {
     loop {
-        let is_idle = *open_calls.borrow_and_update() == 0;
-        let limit = if is_idle { driver.state().playback.script.close_idle_after } else { None };
-        tokio::select! {
-            _ = open_calls.changed() => {}
-            () = tokio::time::sleep(limit.unwrap_or_default()), if limit.is_some() => return,
+        open_calls.closed().await;
+        let limit = driver.state().playback.script.close_idle_after;
+        if timeout(limit.unwrap_or(Duration::MAX), called.notified()).await.is_err() {
+            return;
         }
     }
 }

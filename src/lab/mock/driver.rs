@@ -1,9 +1,10 @@
 //! Carries each call from its arrival to its end.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -99,7 +100,7 @@ impl Driver {
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
@@ -186,7 +187,14 @@ impl State {
         }
         self.last_number += 1;
         let number = self.last_number;
-        self.emit(|| Event::call(number, &request));
+        self.emit(|| Event::Call {
+            call: number,
+            method: request.method,
+            volume: request.volume_id.clone(),
+            parameters: request.parameters.clone(),
+            required_bytes: request.required_bytes,
+            secret_keys: request.secrets.keys().cloned().collect(),
+        });
         let call = Call::arriving(self.calls.len(), &request);
         let sequence = call.as_ref().map(|call| call.sequence);
         self.calls.extend(call);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::request::{Method, Parameters, Request};
+use super::request::{Method, Parameters};
 
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -39,19 +39,6 @@ pub enum Event {
     Dropped {
         call: u64,
     },
-}
-
-impl Event {
-    pub(super) fn call(number: u64, request: &Request) -> Self {
-        Self::Call {
-            call: number,
-            method: request.method,
-            volume: request.volume_id.clone(),
-            parameters: request.parameters.clone(),
-            required_bytes: request.required_bytes,
-            secret_keys: request.secrets.keys().cloned().collect(),
-        }
-    }
 }
 
 impl fmt::Display for Event {

@@ -28,7 +28,7 @@ impl fmt::Display for Capability {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     pub name: String,
     pub capabilities: Vec<Capability>,
@@ -42,13 +42,7 @@ pub struct Options {
 impl Options {
     pub fn new(name: impl Into<String>) -> Self {
         let capabilities = vec![Capability::Modify, Capability::Expand, Capability::CreateDelete];
-        Self {
-            name: name.into(),
-            capabilities,
-            node_id: None,
-            topology: Parameters::new(),
-            disks: None,
-        }
+        Self { name: name.into(), capabilities, ..Self::default() }
     }
 
     pub(super) fn offers(&self, capability: Capability) -> bool {

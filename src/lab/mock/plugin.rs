@@ -2,11 +2,12 @@
 
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
@@ -102,19 +103,15 @@ impl Plugin {
         self.driver.state().is_running = true;
         let (stop, stopped) = oneshot::channel();
         let task = tokio::spawn(accept(listener, self.driver.clone(), stopped));
-        *self.server() = Some(Server { task, _stops_when_dropped: stop });
+        *self.server.lock() = Some(Server { task, _stops_when_dropped: stop });
         Ok(())
     }
 
     fn begin_to_stop(&self) -> Option<JoinHandle<()>> {
-        let server = self.server().take()?;
+        let server = self.server.lock().take()?;
         let _ = fs::remove_file(&self.socket);
         self.driver.halt();
         Some(server.task)
-    }
-
-    fn server(&self) -> MutexGuard<'_, Option<Server>> {
-        self.server.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

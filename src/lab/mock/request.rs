@@ -8,7 +8,7 @@ use serde::Serialize;
 pub type Parameters = BTreeMap<String, String>;
 
 /// A call about a volume, whatever its method.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Request {
     pub method: Method,
     pub volume_id: String,
@@ -21,9 +21,10 @@ pub struct Request {
     pub caller: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Method {
+    #[default]
     Modify,
     Expand,
     Create,

@@ -197,17 +197,7 @@ pub fn internal(error: anyhow::Error) -> Status {
 /// Splits a call into a `Request` that has only its method and deadline, and its message.
 pub fn open<T>(method: Method, call: Incoming<T>) -> (Request, T) {
     let timeout = call.metadata().get("grpc-timeout").and_then(|value| value.to_str().ok());
-    let blank = Request {
-        method,
-        volume_id: String::new(),
-        parameters: Parameters::new(),
-        secrets: Parameters::new(),
-        required_bytes: 0,
-        limit_bytes: 0,
-        capability: None,
-        deadline: timeout.and_then(parse_timeout),
-        caller: None,
-    };
+    let blank = Request { method, deadline: timeout.and_then(parse_timeout), ..Request::default() };
     (blank, call.into_inner())
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::guest::{NODE_NAME, WAIT_LIMIT};
 use super::pods::until_running;
-use crate::lab::objects::apply;
+use crate::lab::objects::{apply, apply_namespace};
 use crate::lab::plane::{Account, Grants};
 use crate::lab::wait::poll_for;
 
@@ -79,9 +79,7 @@ impl Driver {
     /// Returns once the kubelet knows the driver and a sidecar is ready. It can be repeated.
     pub async fn install(&self, client: &Client) -> Result<()> {
         let namespace = self.namespace();
-        let metadata = json!({"name": namespace});
-        apply(client, json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
-            .await?;
+        apply_namespace(client, json!({"name": namespace})).await?;
         let grants = Grants::default().with_secrets();
         let account = Account::create(client, namespace, namespace, &grants).await?;
         let driver = json!({

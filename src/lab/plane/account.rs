@@ -1,7 +1,6 @@
 //! A ServiceAccount with the rules that `deploy/` ships.
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::authentication::v1::TokenRequest;
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::{Api, Client};
@@ -66,16 +65,21 @@ impl Account {
         name: &str,
         grants: &Grants,
     ) -> Result<Self> {
-        let mut account = Self { namespace: namespace.into(), name: name.into(), token: "".into() };
-        account.grant(client, grants).await?;
+        let tokenless = Self { namespace: namespace.into(), name: name.into(), token: "".into() };
+        tokenless.grant(client, grants).await?;
+        Self::with_token(client, namespace, name).await
+    }
+
+    /// An account that already exists, with a new token.
+    pub(crate) async fn with_token(client: &Client, namespace: &str, name: &str) -> Result<Self> {
         let request =
             json!({"spec": {"audiences": [], "expirationSeconds": TOKEN_LIFETIME_SECONDS}});
-        let issued: TokenRequest = Api::<ServiceAccount>::namespaced(client.clone(), namespace)
+        let mut issued: Value = Api::<ServiceAccount>::namespaced(client.clone(), namespace)
             .create_subresource("token", name, &Default::default(), &request)
             .await?;
-        let token = serde_json::to_value(issued)?["status"]["token"].take();
-        account.token = from_value(token).context("the API server issued no token")?;
-        Ok(account)
+        let token = from_value(issued["status"]["token"].take());
+        let token = token.context("the API server issued no token")?;
+        Ok(Self { namespace: namespace.into(), name: name.into(), token })
     }
 
     /// Replaces its rules, and waits until the API server enforces the new ones.
@@ -94,9 +98,7 @@ impl Account {
             apply(client, object).await?;
         }
         for (access, allowed) in &expected {
-            let is_enforced =
-                || async { (self.may(client, access).await? == *allowed).then_some(()) };
-            poll(is_enforced).await.with_context(|| format!("RBAC never applied to {access}"))?;
+            self.until_enforced(client, access, *allowed).await?;
         }
         Ok(())
     }
@@ -124,6 +126,17 @@ impl Account {
         }
         rule["verbs"] = json!(kept);
         !kept.is_empty()
+    }
+
+    /// Waits until the API server allows or denies `access`, as `allowed` says.
+    pub(crate) async fn until_enforced(
+        &self,
+        client: &Client,
+        access: &Value,
+        allowed: bool,
+    ) -> Result<()> {
+        let is_enforced = || async { (self.may(client, access).await? == allowed).then_some(()) };
+        poll(is_enforced).await.with_context(|| format!("RBAC never applied to {access}"))
     }
 
     /// `None` if the API server could not be asked.

@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::path::{self, Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
 use super::cache::{self, is_program, on_path, variable};
-use super::conda;
 use super::release::{self, Download};
 use crate::text::printable;
 
@@ -14,7 +14,7 @@ use crate::text::printable;
 pub struct Bundle {
     /// Its folder in the cache.
     folder: &'static str,
-    programs: &'static [&'static str],
+    pub(crate) programs: &'static [&'static str],
     conda_packages: &'static [&'static str],
 }
 
@@ -40,10 +40,6 @@ pub const LUA: Bundle =
     Bundle { folder: "lua-5.1", programs: &["lua"], conda_packages: &["lua=5.1"] };
 
 impl Bundle {
-    pub fn programs(&self) -> &'static [&'static str] {
-        self.programs
-    }
-
     /// Looks in `KUBEBUILDER_ASSETS`, on `PATH` and in the cache, and installs as a last resort.
     pub async fn find(&'static self, program: &'static str) -> Result<PathBuf> {
         let assets = variable("KUBEBUILDER_ASSETS").map(|folder| folder.join(program));
@@ -57,8 +53,13 @@ impl Bundle {
 
     fn install(&self, prefix: &Path, lock: &File) -> Result<()> {
         notice!("Installing {} into {}", self.programs.join(", "), prefix.display());
-        for installer in conda::INSTALLERS.into_iter().filter_map(on_path) {
-            let outcome = conda::install(&installer, self.conda_packages, prefix, lock);
+        // The fastest installer comes first. All three take the same arguments.
+        for installer in ["micromamba", "mamba", "conda"].into_iter().filter_map(on_path) {
+            notice!("Asking {} for {}", installer.display(), self.conda_packages.join(" "));
+            let mut command = Command::new(installer);
+            command.args(["create", "--yes", "--override-channels", "--channel", "conda-forge"]);
+            let outcome =
+                cache::run(command.arg("--prefix").arg(prefix).args(self.conda_packages), lock);
             if self.check(prefix, outcome).is_ok() {
                 return Ok(());
             }

@@ -2,7 +2,6 @@
 
 mod bundle;
 mod cache;
-mod conda;
 mod debian;
 mod release;
 

@@ -1,17 +1,14 @@
 //! Makes a PV for each claim that the binder hands to the driver, and removes it once released.
 
 use std::convert::Infallible;
-use std::fmt::Debug;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use futures::StreamExt;
-use futures::stream::{self, BoxStream};
 use k8s_openapi::api::core::v1::PersistentVolume;
 use k8s_openapi::api::storage::v1::StorageClass;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, WatchEvent};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client, ResourceExt};
-use serde::de::DeserializeOwned;
 use serde_json::{Value, from_value, json};
 use tokio::time::{Instant, sleep_until};
 
@@ -21,6 +18,7 @@ use crate::decide::objects::quantity::Bytes;
 use crate::lab::fixtures::Claim;
 use crate::lab::input::parse_size;
 use crate::lab::mock::Parameters;
+use crate::lab::objects::versions;
 use crate::text::printable;
 
 /// The binder's annotation on a claim, and ours on a PV. Each names the driver.
@@ -41,13 +39,6 @@ pub struct Provisioner<'a> {
     pub default_parameters: Parameters,
     /// The sidecar's Secret, for a StorageClass that names none.
     pub default_secret: Option<Value>,
-}
-
-enum Seen {
-    Claim(Box<Claim>),
-    Volume(Box<PersistentVolume>),
-    /// One of the two watches is over.
-    End,
 }
 
 impl<'a> Provisioner<'a> {
@@ -71,18 +62,21 @@ impl<'a> Provisioner<'a> {
 
     /// Each watch starts with a list of every object, so returning is enough to retry a failure.
     async fn watch(&self) -> kube::Result<()> {
-        let claims = follow(Api::all(self.client.clone()), Seen::Claim).await?;
-        let volumes = follow(self.persistent_volumes(), Seen::Volume).await?;
-        let (mut events, mut retry_at) = (stream::select(claims, volumes), None);
+        let mut claims = versions(Api::<Claim>::all(self.client.clone()), "").await?;
+        let (mut volumes, mut retry_at) = (versions(self.persistent_volumes(), "").await?, None);
         loop {
-            let event = tokio::select! {
-                event = events.next() => event,
-                () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => None,
-            };
-            let (name, outcome) = match event {
-                Some(Seen::Claim(claim)) => (claim.name_any(), self.provision(&claim).await),
-                Some(Seen::Volume(volume)) => (volume.name_any(), self.reclaim(&volume).await),
-                Some(Seen::End) | None => return Ok(()),
+            let (name, outcome) = tokio::select! {
+                claim = claims.next() => {
+                    let Some(claim) = claim else { return Ok(()) };
+                    (claim.name_any(), self.provision(&claim).await)
+                }
+                volume = volumes.next() => {
+                    let Some(volume) = volume else { return Ok(()) };
+                    (volume.name_any(), self.reclaim(&volume).await)
+                }
+                () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => {
+                    return Ok(());
+                }
             };
             if let Err(error) = outcome {
                 notice!("Provisioner: {name}: {}", printable(&format!("{error:#}")));
@@ -176,23 +170,6 @@ impl<'a> Provisioner<'a> {
     fn persistent_volumes(&self) -> Api<PersistentVolume> {
         Api::all(self.client.clone())
     }
-}
-
-/// Every object, and then each new version of one.
-async fn follow<T>(api: Api<T>, seen: fn(Box<T>) -> Seen) -> kube::Result<BoxStream<'static, Seen>>
-where
-    T: Clone + Debug + DeserializeOwned + Send + 'static,
-{
-    let list = api.list(&Default::default()).await?;
-    let version = list.metadata.resource_version.unwrap_or_default();
-    let later = api.watch(&Default::default(), &version).await?.filter_map(|event| async {
-        match event {
-            Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => Some(object),
-            _ => None,
-        }
-    });
-    let objects = stream::iter(list.items).chain(later).map(Box::new).map(seen);
-    Ok(objects.chain(stream::iter([Seen::End])).boxed())
 }
 
 /// The Secret that a StorageClass names for one kind of call.

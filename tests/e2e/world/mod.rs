@@ -17,11 +17,12 @@ use std::sync::{Arc, Mutex};
 pub use csi_modifier::lab::fixtures::{Claim, Fixtures, NewClaim};
 pub use csi_modifier::lab::mock::{Call, Capability, Code, Kind, Options, Plugin, Script};
 pub use csi_modifier::lab::plane::{Account, Grants, Plane, Proxy, Request};
+pub use csi_modifier::lab::port::http_get;
 pub use csi_modifier::lab::sandbox::Signal;
 pub use csi_modifier::lab::sidecar::Sidecar;
 pub use csi_modifier::lab::summary::message;
 use csi_modifier::lab::wait::{WAIT_LIMIT, poll};
-pub use replica::{Replica, http_get};
+pub use replica::Replica;
 pub use serde_json::json;
 pub use setup::{Setup, shared_plane};
 

@@ -4,10 +4,9 @@ use std::net::SocketAddr;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use csi_modifier::lab::port::http_get;
 use csi_modifier::lab::sandbox::{Process, Signal};
 use csi_modifier::lab::wait::WAIT_LIMIT;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::until;
 
@@ -78,18 +77,4 @@ impl Replica {
         let status = tokio::time::timeout(WAIT_LIMIT, self.exited()).await;
         status.expect("the sidecar did not exit").code()
     }
-}
-
-/// `None` if nothing listens or answers there.
-pub async fn http_get(address: SocketAddr, path: &str) -> Option<(u16, String)> {
-    let exchange = async {
-        let mut stream = TcpStream::connect(address).await.ok()?;
-        let request = format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n");
-        stream.write_all(request.as_bytes()).await.ok()?;
-        let mut reply = String::new();
-        stream.read_to_string(&mut reply).await.ok()?;
-        let (head, body) = reply.split_once("\r\n\r\n")?;
-        Some((head.split(' ').nth(1)?.parse().ok()?, body.to_owned()))
-    };
-    tokio::time::timeout(WAIT_LIMIT / 4, exchange).await.ok()?
 }

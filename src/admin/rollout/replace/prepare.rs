@@ -119,8 +119,7 @@ impl Replacer<'_> {
         ] {
             match self.dry_run(request).await {
                 // These two answers come only after authorization and admission.
-                Err(error) if error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) => {
-                }
+                Err(error) if error.is_conflict() => {}
                 tried => drop(tried?),
             }
         }

@@ -6,11 +6,11 @@ use anyhow::{Context, Result};
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use crate::admin::access::session::{Session, if_found, within};
+use crate::admin::access::session::{Session, within};
 use crate::admin::objects::statefulset::StatefulSet;
 use crate::admin::output::console::Console;
 use crate::admin::rollout::plan::replacement::{Backup, is_orphan_of};
-use crate::cluster::error::ApiError;
+use crate::cluster::error::{ApiError, if_found};
 use crate::cluster::request::{ApiRequest, PatchType, Resource, Verb};
 use crate::cluster::watch::Collection;
 use crate::decide::objects::claim::Key;
@@ -28,14 +28,14 @@ pub struct Replacer<'a> {
 impl Replacer<'_> {
     pub(super) async fn read_set(&self) -> Result<Option<StatefulSet>, ApiError> {
         let unreadable = || ApiError::Malformed("it is not a StatefulSet".into());
-        let found = self.session.find(Resource::STATEFUL_SETS, self.set).await?;
+        let found = self.session.client.find(Resource::STATEFUL_SETS, self.set).await?;
         found.map(|manifest| StatefulSet::new(manifest).ok_or_else(unreadable)).transpose()
     }
 
     /// The ConfigMap with the backup's name, whatever it holds.
     pub(super) async fn read_map(&self) -> Result<Option<Value>> {
         let key = Backup::key(self.set);
-        let found = self.session.find(CONFIG_MAPS, &key).await;
+        let found = self.session.client.find(CONFIG_MAPS, &key).await;
         found.with_context(|| format!("cannot read ConfigMap {key}"))
     }
 

@@ -4,20 +4,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
-use http::StatusCode;
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::prepare::{Decision, Prepared, exceeds_set_count};
 use super::requests::{CONFIG_MAPS, POLL, Replacer, is_refusal, version_of};
-use crate::admin::access::session::{if_found, within};
+use crate::admin::access::session::within;
 use crate::admin::access::sets::repair_command;
 use crate::admin::objects::statefulset::StatefulSet;
 use crate::admin::rollout::plan::replacement::Backup;
 use crate::admin::rollout::plan::templates::Update;
 use crate::admin::rollout::stop::Stop;
-use crate::cluster::error::ApiError;
+use crate::cluster::error::{ApiError, if_found};
 use crate::cluster::request::{ApiRequest, Resource, Verb};
 use crate::decide::objects::claim::Key;
 
@@ -60,7 +59,7 @@ impl Replacer<'_> {
     async fn swap(&self, prepared: &Prepared) -> Result<Swapped> {
         let Prepared { live, backup, old_map } = prepared;
         let mut map = match self.save(backup, old_map.as_ref()).await {
-            Err(error) if is_conflict(&error) => return Ok(Swapped::Conflict),
+            Err(error) if error.is_conflict() => return Ok(Swapped::Conflict),
             saved => saved.context("cannot save a backup of the StatefulSet")?,
         };
         let had_claims = self.disown_claims(&backup.replaces).await;
@@ -72,7 +71,7 @@ impl Replacer<'_> {
             if old_map.is_none() {
                 _ = self.delete_map(&map).await;
             }
-            return Ok(if is_conflict(&error) {
+            return Ok(if error.is_conflict() {
                 Swapped::Conflict
             } else {
                 Swapped::Failed(error.to_string())
@@ -263,7 +262,7 @@ impl Replacer<'_> {
                 Err(error) => error,
             };
             // Quota goes on counting the old set until its controller has seen the deletion.
-            let is_final = is_refusal(&error) && !is_conflict(&error) && !exceeds_set_count(&error);
+            let is_final = is_refusal(&error) && !error.is_conflict() && !exceeds_set_count(&error);
             refused_since = if is_final { refused_since.or(Some(Instant::now())) } else { None };
             if start.elapsed() > LONGEST_FAILURE
                 || refused_since.is_some_and(|at: Instant| at.elapsed() > LONGEST_REFUSAL)
@@ -279,9 +278,4 @@ impl Replacer<'_> {
             sleep(POLL.max(start.elapsed() / 20)).await;
         }
     }
-}
-
-/// Whether a write failed because someone else had written or deleted the object first.
-fn is_conflict(error: &ApiError) -> bool {
-    error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND)
 }
