@@ -15,6 +15,7 @@ mod csi;
 mod daemon;
 mod duration;
 mod redact;
+mod runtime;
 #[cfg(target_os = "linux")]
 pub mod sidecar;
 mod signals;

@@ -20,6 +20,7 @@ use crate::cluster::config::context_names;
 use crate::cluster::request::Resource;
 use crate::cluster::watch::Collection;
 use crate::cluster::wire::{AnyObject, Object};
+use crate::runtime::block_on;
 
 const PROGRAM: &str = "kubectl-vac";
 /// A shell's script sets this, and runs us to ask what could follow.
@@ -122,12 +123,7 @@ fn common_words(flags: &clap::Command, typed: &[OsString]) -> Vec<OsString> {
 
 /// A failure only means that nothing is offered.
 fn look_up(names: Names, start: &str, common: Common) -> Option<Vec<String>> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
-    let found = runtime.block_on(async {
-        tokio::time::timeout(TIMEOUT, read_names(names, start, common)).await.ok()?.ok()
-    });
-    runtime.shutdown_background();
-    found
+    block_on(async { tokio::time::timeout(TIMEOUT, read_names(names, start, common)).await? }).ok()
 }
 
 async fn read_names(names: Names, start: &str, common: Common) -> Result<Vec<String>> {

@@ -14,6 +14,7 @@ use super::exit::Exit;
 use super::output::console::Console;
 use super::{completions, rollout, typos};
 use crate::cluster::error::ApiError;
+use crate::runtime::block_on;
 
 pub fn main() -> ExitCode {
     if completions::answer() {
@@ -23,16 +24,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::try_parse_from(&words)
         .unwrap_or_else(|error| typos::advise(error, &words, Cli::command()).exit());
     let console = Console::new(cli.common.output);
-    let exit = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(anyhow::Error::from)
-        .and_then(|runtime| {
-            let outcome = runtime.block_on(run(cli, &console));
-            // A name lookup that hangs must not hold up the exit.
-            runtime.shutdown_background();
-            outcome
-        })
+    let exit = block_on(run(cli, &console))
         .and_then(|exit| console.finish().map(|()| exit))
         .unwrap_or_else(|error| {
             if error.is::<rollout::Stopped>() {

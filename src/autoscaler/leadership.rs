@@ -10,7 +10,7 @@ use crate::cluster::client::Client;
 use crate::daemon::clock::Clock;
 use crate::daemon::flags;
 use crate::daemon::health::Health;
-use crate::daemon::lease::{LeaseClient, election_config};
+use crate::daemon::lease::LeaseClient;
 use crate::decide::engine::{Election, Lease, LeaseLost, Role};
 use crate::decide::objects::claim::Version;
 use crate::decide::reconcile::effect::RequestError;
@@ -25,9 +25,6 @@ pub struct Leadership {
 struct Candidacy {
     election: Election,
     lease: LeaseClient,
-    role: Role,
-    client: Client,
-    health: Arc<Health>,
     inbox: Inbox,
 }
 
@@ -39,18 +36,15 @@ impl Leadership {
         inbox: &Inbox,
     ) -> Self {
         let candidacy = flags.map(|flags| Candidacy {
-            election: Election::new(election_config(flags)),
+            election: Election::new(flags.config.clone()),
             lease: LeaseClient::start(
                 flags,
                 AUTOSCALER,
                 client,
-                health.clone(),
+                health,
                 inbox.clone(),
                 Message::LeaseChanged,
             ),
-            role: Role::Standby,
-            client: client.clone(),
-            health,
             inbox: inbox.clone(),
         });
         Self { candidacy, is_leaving: false, clock: Clock::start() }
@@ -94,23 +88,14 @@ impl Leadership {
     /// Sends the request that is due, if any. Call it after every input.
     pub fn advance(&mut self) {
         let Some(candidacy) = &mut self.candidacy else { return };
-        let Candidacy { election, lease, client, health, inbox, .. } = candidacy;
+        let Candidacy { election, lease, inbox } = candidacy;
         if let Some(request) = election.poll(self.clock.steady(), self.clock.wall()) {
             let sent = lease.clone().send(request, None);
             inbox::spawn(inbox, async { Message::LeaseAnswer(sent.await) });
         }
-        let role = election.role(self.clock.steady());
-        let term_end = self.clock.instant(election.term_end());
-        client.term().end_at(term_end);
-        health.set_renewal_deadline((role != Role::Standby).then_some(term_end));
-        if std::mem::replace(&mut candidacy.role, role) != role {
-            match role {
-                Role::Leader => tracing::info!("Became the leader"),
-                Role::Standby => tracing::info!("No longer the leader"),
-                Role::Paused | Role::WithoutDriver => {
-                    tracing::warn!("Starting nothing until the lease is renewed");
-                }
-            }
-        }
+        lease.follow_role(
+            election.role(self.clock.steady()),
+            self.clock.instant(election.term_end()),
+        );
     }
 }

@@ -7,6 +7,8 @@ use clap::Args;
 
 use super::logging::LogFormat;
 use super::values::{self, ListenAddress};
+use crate::decide::engine::ElectionConfig;
+use crate::decide::engine::lease::sanitise;
 use crate::duration;
 
 const ELECTION: &str = "Leader election";
@@ -60,11 +62,8 @@ pub struct ObservingFlags {
 pub struct Election {
     pub namespace: Option<String>,
     pub lease_name: LeaseName,
-    pub lease_duration: Duration,
-    pub renew_deadline: Duration,
-    pub retry_period: Duration,
     pub labels: BTreeMap<String, String>,
-    pub release_on_exit: bool,
+    pub config: ElectionConfig,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -85,6 +84,14 @@ pub fn given(value: &Option<String>) -> Option<String> {
     value.clone().filter(|value| !value.is_empty())
 }
 
+/// The name under which we hold the Lease: the hostname, which in a pod is the pod's name.
+fn identity() -> String {
+    let from_kernel = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+    sanitise(
+        &std::env::var("HOSTNAME").ok().filter(|name| !name.is_empty()).unwrap_or_else(from_kernel),
+    )
+}
+
 impl ElectionFlags {
     /// `None` if there is to be no election. The timings are checked all the same.
     pub fn check(
@@ -92,11 +99,15 @@ impl ElectionFlags {
         default_name: LeaseName,
         release_on_exit: bool,
     ) -> Result<Option<Election>, String> {
-        let (lease, renew, retry) = (
-            self.leader_election_lease_duration,
-            self.leader_election_renew_deadline,
-            self.leader_election_retry_period,
-        );
+        let config = ElectionConfig {
+            identity: identity(),
+            lease_duration: self.leader_election_lease_duration,
+            renew_deadline: self.leader_election_renew_deadline,
+            retry_period: self.leader_election_retry_period,
+            release_on_exit,
+        };
+        let (lease, renew, retry) =
+            (config.lease_duration, config.renew_deadline, config.retry_period);
         if renew >= lease {
             return Err(format!(
                 "--leader-election-renew-deadline ({renew:?}) must be below --leader-election-lease-duration ({lease:?})"
@@ -111,11 +122,8 @@ impl ElectionFlags {
             namespace: given(&self.leader_election_namespace),
             lease_name: given(&self.leader_election_lease_name)
                 .map_or(default_name, LeaseName::Given),
-            lease_duration: lease,
-            renew_deadline: renew,
-            retry_period: retry,
             labels: self.leader_election_labels.clone().unwrap_or_default(),
-            release_on_exit,
+            config,
         }))
     }
 }

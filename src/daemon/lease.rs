@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, mpsc};
+use tokio::time::Instant;
 
 use super::flags::{Election, LeaseName};
 use super::health::{Health, Part, State};
@@ -17,7 +18,7 @@ use crate::cluster::views;
 use crate::cluster::watch::{Change, follow};
 use crate::cluster::wire::{AnyObject, Object};
 use crate::decide::engine::lease::sanitise;
-use crate::decide::engine::{ElectionConfig, Lease, LeaseRequest};
+use crate::decide::engine::{Lease, LeaseRequest, Role};
 use crate::decide::objects::claim::{Key, Version};
 use crate::decide::reconcile::effect::RequestError;
 use crate::text::printable;
@@ -27,7 +28,9 @@ pub struct LeaseClient {
     pub key: Key,
     store: Arc<Mutex<LeaseStore>>,
     deadline: Duration,
+    client: Client,
     health: Arc<Health>,
+    role: Role,
 }
 
 impl LeaseClient {
@@ -46,7 +49,7 @@ impl LeaseClient {
         };
         let namespace = election.namespace.clone().unwrap_or_else(own_namespace);
         let key = Key { namespace: namespace.into(), name: name.into() };
-        tracing::info!(lease = %printable(&key.to_string()), identity = identity(), "Standing by for the lease");
+        tracing::info!(lease = %printable(&key.to_string()), identity = election.config.identity, "Standing by for the lease");
         health.set(Part::Lease, State::NotReady("starting".into()));
         let store = LeaseStore::new(client, key.clone(), election.labels.clone());
         tokio::spawn(follow(
@@ -55,7 +58,27 @@ impl LeaseClient {
             inbox,
             move |change| wrap(version(change)),
         ));
-        Self { key, store: Arc::new(store.into()), deadline: election.renew_deadline, health }
+        let (store, deadline) = (Arc::new(store.into()), election.config.renew_deadline);
+        Self { key, store, deadline, client: client.clone(), health, role: Role::Standby }
+    }
+
+    /// Tells the client and the health check when our term ends, and logs a change of role.
+    pub fn follow_role(&mut self, role: Role, term_end: Instant) {
+        // A write can wait in the client for longer than the term lasts.
+        self.client.term().end_at(term_end);
+        let must_renew = matches!(role, Role::Leader | Role::Paused);
+        self.health.set_renewal_deadline(must_renew.then_some(term_end));
+        if std::mem::replace(&mut self.role, role) == role {
+            return;
+        }
+        match role {
+            Role::Leader => tracing::info!("Became the leader"),
+            Role::Paused => tracing::warn!("Starting nothing until the lease is renewed"),
+            Role::WithoutDriver => {
+                tracing::warn!("Offering the lease to any replica that has a driver")
+            }
+            Role::Standby => tracing::info!("No longer the leader"),
+        }
     }
 
     pub async fn send(
@@ -89,14 +112,6 @@ impl LeaseClient {
     }
 }
 
-/// The name under which we hold the Lease: the hostname, which in a pod is the pod's name.
-pub fn identity() -> String {
-    let from_kernel = || rustix::system::uname().nodename().to_string_lossy().into_owned();
-    sanitise(
-        &std::env::var("HOSTNAME").ok().filter(|name| !name.is_empty()).unwrap_or_else(from_kernel),
-    )
-}
-
 /// The watch only speeds the election up. If it fails, the election still polls the Lease.
 fn version(change: Change<AnyObject>) -> Option<Version> {
     match change {
@@ -104,15 +119,5 @@ fn version(change: Change<AnyObject>) -> Option<Version> {
             Some(lease.meta().map(views::version).unwrap_or_default())
         }
         Change::ListStarted | Change::ListDone | Change::Failed(_) | Change::Recovered => None,
-    }
-}
-
-pub fn election_config(election: &Election) -> ElectionConfig {
-    ElectionConfig {
-        identity: identity(),
-        lease_duration: election.lease_duration,
-        renew_deadline: election.renew_deadline,
-        retry_period: election.retry_period,
-        release_on_exit: election.release_on_exit,
     }
 }

@@ -3,21 +3,13 @@
 use std::process::ExitCode;
 
 use super::logging;
+use crate::runtime::block_on;
 use crate::signals::StopSignals;
 use crate::text::printable;
 
 /// Gives the exit code: 0 if `main` ends well, and else 1, with the error in the log.
 pub fn run(main: impl Future<Output = anyhow::Result<()>>) -> ExitCode {
-    // One thread is plenty for work that is nearly all waiting, and needs the least memory.
-    let outcome = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(anyhow::Error::from)
-        .and_then(|runtime| {
-            let outcome = runtime.block_on(main);
-            runtime.shutdown_background();
-            outcome
-        });
+    let outcome = block_on(main);
     if let Err(error) = &outcome {
         tracing::error!(error = %printable(&format!("{error:#}")), "Exiting");
     }

@@ -133,7 +133,7 @@ impl Stack {
                     .chain(&self.controllers)
                     .try_for_each(Process::check_running)?;
                 self.node.iter().try_for_each(Node::check_running)?;
-                self.plane.check_running().await?;
+                self.plane.check_running()?;
                 tokio::time::sleep(Duration::from_millis(250)).await;
             }
         };

@@ -42,7 +42,6 @@ pub struct Leadership {
     /// The settings that we publish on the Lease.
     pub settings: Settings,
     pub gauge: Gauge,
-    pub role: Role,
 }
 
 impl EventLoop {
@@ -150,22 +149,7 @@ impl EventLoop {
         let engine = self.engine.lock();
         let (role, term_end) =
             (engine.role(), self.clock.instant(engine.term_end().unwrap_or_default()));
-        // A write can wait in the client for longer than the term lasts.
-        self.requests.client.term().end_at(term_end);
-        self.health
-            .set_renewal_deadline(matches!(role, Role::Leader | Role::Paused).then_some(term_end));
-        if role == leadership.role {
-            return;
-        }
-        leadership.role = role;
+        leadership.lease.follow_role(role, term_end);
         leadership.gauge.set(matches!(role, Role::Leader | Role::WithoutDriver).into());
-        match role {
-            Role::Leader => tracing::info!("Became the leader"),
-            Role::Paused => tracing::warn!("Starting nothing until the lease is renewed"),
-            Role::WithoutDriver => {
-                tracing::warn!("Offering the lease to any replica that has a driver")
-            }
-            Role::Standby => tracing::info!("No longer the leader"),
-        }
     }
 }

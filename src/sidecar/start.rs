@@ -20,10 +20,11 @@ use crate::cluster::entries::Entries;
 use crate::cluster::events::Recorder;
 use crate::cluster::settings;
 use crate::daemon::clock::Clock;
+use crate::daemon::flags::Election;
 use crate::daemon::health::{Health, Part};
-use crate::daemon::lease::{LeaseClient, election_config, identity};
+use crate::daemon::lease::LeaseClient;
 use crate::daemon::{http, logging, runtime};
-use crate::decide::engine::{DriverStatus, Engine, EngineConfig, Input, Role, Scope, Start};
+use crate::decide::engine::{DriverStatus, Engine, EngineConfig, Input, Scope, Start};
 use crate::decide::reconcile::config::{Config, Quota, Recovery};
 use crate::text::printable;
 
@@ -127,8 +128,8 @@ fn event_loop(settings: &Settings, driver: &Driver, parts: Parts) -> EventLoop {
             hint,
         );
         let (gauge, settings) =
-            (metrics.leader_gauge(&lease.key.name), published(settings, driver));
-        Leadership { lease, settings, gauge, role: Role::Standby }
+            (metrics.leader_gauge(&lease.key.name), published(&settings.config, election, driver));
+        Leadership { lease, settings, gauge }
     });
     let entries = Arc::new(Entries::new(driver.name.clone(), driver.node.clone()));
     EventLoop {
@@ -152,15 +153,15 @@ fn engine_config(settings: &Settings, driver: &Driver) -> EngineConfig {
         timeouts: settings.call_timeouts,
         resync_period: settings.resync_period,
         error_rules: settings.error_rules.for_driver(&driver.name),
-        election: settings.election.as_ref().map(election_config),
+        election: settings.election.as_ref().map(|election| election.config.clone()),
         scope: if driver.node.is_some() { Scope::Node } else { Scope::Cluster },
     }
 }
 
 /// The settings to publish on the Lease. The driver's capabilities can change, and are added later.
-fn published(Settings { config, .. }: &Settings, driver: &Driver) -> settings::Settings {
+fn published(config: &Config, election: &Election, driver: &Driver) -> settings::Settings {
     settings::Settings {
-        holder: identity(),
+        holder: election.config.identity.clone(),
         driver: driver.name.to_string(),
         strict_quota: config.quota == Quota::Strict,
         recovery: config.recovery == Recovery::On,

@@ -2,9 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 use std::time::Duration;
 
-use csi_modifier::lab::plane::{Options, connect};
+use csi_modifier::lab::plane::connect;
+use csi_modifier::lab::sandbox::Sandbox;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::{Api, Client};
 
@@ -86,7 +88,7 @@ fn ports_of(pid: u32) -> Vec<u16> {
 #[tokio::test]
 async fn other_users_of_the_machine_reach_only_the_api_server_which_refuses_them() {
     let plane = shared_plane().await;
-    let ports: Vec<_> = plane.pids().await.into_iter().flat_map(ports_of).collect();
+    let ports: Vec<_> = plane.pids().into_iter().flat_map(ports_of).collect();
     assert_eq!(ports, [plane.address().port()]);
     assert_eq!(fs::metadata(plane.sandbox().folder()).unwrap().permissions().mode() & 0o77, 0);
 
@@ -95,20 +97,15 @@ async fn other_users_of_the_machine_reach_only_the_api_server_which_refuses_them
     assert!(matches!(refusal, Err(kube::Error::Api(it)) if [401, 403].contains(&it.code)));
 }
 
-#[tokio::test]
-async fn a_plane_keeps_its_data_over_a_restart_and_is_gone_after_a_panic() {
-    let plane = Plane::start(Options::default()).await.unwrap();
-    let fixtures = Fixtures::create(&plane, "kept", "csi.example.com").await.unwrap();
-    let before = fixtures.bind(&NewClaim::named("data")).await.unwrap();
-    plane.restart_api_server().await.unwrap();
-    assert_eq!(fixtures.until("data", |_| true).await.unwrap(), before);
-
-    let (pids, folder) = (plane.pids().await, plane.sandbox().folder().to_owned());
+#[test]
+fn a_sandbox_s_folder_and_processes_are_gone_after_a_panic() {
+    let sandbox = Sandbox::new().unwrap();
+    let process = sandbox.spawn("sleep", Command::new("sleep").arg("600")).unwrap();
+    let (pid, folder) = (process.pid(), sandbox.folder().to_owned());
     let owner = std::thread::spawn(move || {
-        let _owned = plane;
+        let _owned = (process, sandbox);
         std::panic::resume_unwind(Box::new("the owner panics"));
     });
     owner.join().unwrap_err();
-    assert!(!folder.exists());
-    assert!(pids.iter().all(|pid| !fs::exists(format!("/proc/{pid}")).unwrap()));
+    assert!(!folder.exists() && !fs::exists(format!("/proc/{pid}")).unwrap());
 }

@@ -28,7 +28,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         }
     }
     all.retain(|contender| !contender.measures.is_empty());
-    let warnings = debug_builds(&all[0].path);
+    let warnings = debug_builds([&all[0].path, &std::env::current_exe()?]);
     warnings.iter().for_each(|warning| notice!("Warning: {warning}"));
 
     let started = Instant::now();
@@ -72,12 +72,12 @@ async fn in_turn(all: &mut [Contender], args: &Args, progress: impl Fn(String)) 
     Ok(rig.plane.version().into())
 }
 
-/// Only Cargo's folder tells another program's profile.
-fn debug_builds(sidecar: &Path) -> Vec<String> {
-    let is_debug = sidecar.parent().is_some_and(|folder| folder.ends_with("debug"));
-    let sidecar = is_debug.then(|| printable(&sidecar.to_string_lossy()).into_owned());
-    let programs = sidecar.into_iter().chain(cfg!(debug_assertions).then(|| "csi-lab".into()));
-    programs
-        .map(|it| format!("{it} is a debug build; measure after cargo build --release"))
-        .collect()
+/// Only Cargo's folder tells a program's profile.
+fn debug_builds(programs: [&Path; 2]) -> Vec<String> {
+    let is_debug = |it: &&Path| it.parent().is_some_and(|folder| folder.ends_with("debug"));
+    let warning = |it: &Path| {
+        let name = printable(&it.to_string_lossy()).into_owned();
+        format!("{name} is a debug build; measure after cargo build --release")
+    };
+    programs.into_iter().filter(is_debug).map(warning).collect()
 }

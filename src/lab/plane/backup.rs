@@ -5,40 +5,39 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::Plane;
 use super::servers::{ETCD_PEER_SOCKET, ETCD_SOCKET};
+use super::{Plane, Server};
 use crate::lab::sandbox::Signal;
 use crate::lab::wait::poll;
 
 impl Plane {
     /// Copies etcd's folder while etcd is frozen, which needs no `etcdutl`. Returns the copy.
     pub async fn back_up(&self) -> Result<PathBuf> {
-        let (etcd, backup) = (self.etcd.lock().await, self.sandbox().new_path("etcd", "backup"));
-        etcd.signal(Signal::STOP);
+        let signal = |signal| self.running.lock()[&Server::Etcd].signal(signal);
+        let etcd = self.running.lock().get(&Server::Etcd).context("etcd is not running")?.pid();
+        let backup = self.sandbox.new_path("etcd", "backup");
+        signal(Signal::STOP);
         let is_frozen = || async {
-            let status = fs::read_to_string(format!("/proc/{}/status", etcd.pid())).ok()?;
+            let status = fs::read_to_string(format!("/proc/{etcd}/status")).ok()?;
             status.contains("(stopped)").then_some(())
         };
         let copied = (poll(is_frozen).await.context("etcd did not freeze"))
-            .and_then(|()| copy_folder(&self.site.etcd_data(), &backup));
-        etcd.signal(Signal::CONT);
+            .and_then(|()| copy_folder(&self.etcd_data(), &backup));
+        signal(Signal::CONT);
         copied.map(|()| backup).context("cannot back etcd up")
     }
 
     /// Stops the API server and etcd, and starts both again on the backup.
     pub async fn restore(&self, backup: &Path) -> Result<()> {
-        let (mut api_server, mut etcd) = (self.api_server.lock().await, self.etcd.lock().await);
-        api_server.kill();
-        etcd.kill();
+        self.running.lock().retain(|server, _| *server == Server::QuotaController);
         // etcd does not listen on a socket that a killed one has left.
         for socket in [ETCD_SOCKET, ETCD_PEER_SOCKET] {
             fs::remove_file(self.sandbox().folder().join(socket))?;
         }
-        fs::remove_dir_all(self.site.etcd_data())?;
-        copy_folder(backup, &self.site.etcd_data()).context("cannot restore etcd")?;
-        *etcd = self.site.start_etcd()?;
-        *api_server = self.site.start_api_server(&etcd, &[]).await?;
-        Ok(())
+        fs::remove_dir_all(self.etcd_data())?;
+        copy_folder(backup, &self.etcd_data()).context("cannot restore etcd")?;
+        self.start_etcd().await?;
+        self.restart_api_server().await
     }
 }
 

@@ -7,6 +7,7 @@ mod credentials;
 mod proxy;
 mod servers;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use kube::config::Kubeconfig;
 use kube::{Client, Config};
-use tokio::sync::Mutex;
+use parking_lot::Mutex;
 
 use super::port::free_address;
 use super::sandbox::{Process, Sandbox};
@@ -38,20 +39,20 @@ pub struct Options {
 
 /// A plane holds no task or socket, so it can be shared between tokio runtimes.
 pub struct Plane {
-    controller_manager: Option<Process>,
-    api_server: Mutex<Process>,
-    etcd: Mutex<Process>,
-    site: Site,
-}
-
-/// What stays the same when the API server restarts.
-struct Site {
+    running: Mutex<BTreeMap<Server, Process>>,
     options: Options,
     servers: Servers,
     credentials: Credentials,
     api_address: SocketAddr,
     kubeconfig: PathBuf,
     sandbox: Sandbox,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Server {
+    Etcd,
+    Api,
+    QuotaController,
 }
 
 /// Another process took a port between our choosing it and the server binding it.
@@ -80,23 +81,47 @@ impl Plane {
     }
 
     async fn start_once(options: Options, pods: Pods) -> Result<Self> {
-        let site = Site::prepare(options, pods).await?;
-        let etcd = site.start_etcd()?;
-        let api_server = Mutex::new(site.start_api_server(&etcd, &[]).await?);
-        let mut controller_manager = None;
+        let servers = Servers::find(pods).await?;
+        let sandbox = Sandbox::new()?;
+        let credentials = Credentials::create(sandbox.folder())?;
+        let api_address = free_address()?;
+        let kubeconfig = sandbox.folder().join("kubeconfig");
+        let admin = credentials.kubeconfig(api_address, &credentials.admin_token, "default");
+        fs::write(&kubeconfig, admin)?;
+        let running = Mutex::default();
+        let plane =
+            Self { running, options, servers, credentials, api_address, kubeconfig, sandbox };
+        plane.start_etcd().await?;
+        plane.restart_api_server().await?;
         if options.quota {
-            controller_manager = Some(site.start_controllers(&["resourcequota"]).await?);
+            let controller = plane.start_controllers(&["resourcequota"]).await?;
+            plane.running.lock().insert(Server::QuotaController, controller);
         }
-        Ok(Self { controller_manager, api_server, etcd: Mutex::new(etcd), site })
+        Ok(plane)
+    }
+
+    async fn start_etcd(&self) -> Result<()> {
+        let mut command = self.servers.etcd(self.sandbox.folder(), &self.etcd_data());
+        let etcd = self.sandbox.spawn("etcd", &mut command)?;
+        // An API server that finds no etcd waits a second before it looks again.
+        let listens = || async {
+            let listens = tokio::net::UnixStream::connect(self.etcd_socket()).await.is_ok();
+            (listens || etcd.exit_status().is_some()).then_some(())
+        };
+        poll(listens).await.ok_or_else(|| etcd.failure("did not start listening"))?;
+        self.running.lock().insert(Server::Etcd, etcd);
+        self.check_running()
     }
 
     /// Runs more of Kubernetes' controllers, such as `statefulset`, for as long as the result lives.
     pub async fn start_controllers(&self, names: &[&str]) -> Result<Process> {
-        self.site.start_controllers(names).await
+        let mut command = self.servers.controller_manager(&self.kubeconfig, names).await?;
+        command.arg("--root-ca-file").arg(&self.credentials.authority);
+        self.sandbox.spawn("kube-controller-manager", &mut command)
     }
 
     pub(crate) async fn start_scheduler(&self) -> Result<Process> {
-        let mut command = self.site.servers.scheduler(self.kubeconfig()).await?;
+        let mut command = self.servers.scheduler(self.kubeconfig()).await?;
         self.sandbox().spawn("kube-scheduler", &mut command)
     }
 
@@ -108,34 +133,47 @@ impl Plane {
 
     /// The same, with more flags, as in an upgrade that turns APIs on or off.
     pub async fn restart_api_server_with(&self, flags: &[&str]) -> Result<()> {
-        let mut api_server = self.api_server.lock().await;
-        api_server.kill();
-        *api_server = self.site.start_api_server(&*self.etcd.lock().await, flags).await?;
+        self.running.lock().remove(&Server::Api);
+        let mut command =
+            self.servers.api_server(self.api_address, &self.etcd_socket(), &self.credentials);
+        if self.options.audit {
+            audit::enable(&mut command, self.sandbox.folder())?;
+        }
+        let api_server = self.sandbox.spawn("kube-apiserver", command.args(flags))?;
+        let client = self.client().await?;
+        let outcome = poll(|| async {
+            match api_server.exit_status() {
+                Some(_) if api_server.log().contains("address already in use") => {
+                    Some(Err(PortTaken.into()))
+                }
+                Some(_) => Some(Err(api_server.failure("exited at start"))),
+                None if is_ready(&client).await => Some(Ok(())),
+                None => self.check_running().err().map(Err),
+            }
+        });
+        outcome.await.unwrap_or_else(|| Err(api_server.failure("did not become ready")))?;
+        self.running.lock().insert(Server::Api, api_server);
         Ok(())
     }
 
     /// Fails, and shows why, if a server has exited.
-    pub async fn check_running(&self) -> Result<()> {
-        let (api_server, etcd) = (self.api_server.lock().await, self.etcd.lock().await);
-        let mut servers = [&*etcd, &api_server].into_iter().chain(&self.controller_manager);
-        servers.try_for_each(Process::check_running)
+    pub fn check_running(&self) -> Result<()> {
+        self.running.lock().values().try_for_each(Process::check_running)
     }
 
     /// The process ids of etcd, the API server and, if it runs, the controller manager.
-    pub async fn pids(&self) -> Vec<u32> {
-        let (api_server, etcd) = (self.api_server.lock().await, self.etcd.lock().await);
-        let servers = [&*etcd, &api_server].into_iter().chain(&self.controller_manager);
-        servers.map(Process::pid).collect()
+    pub fn pids(&self) -> Vec<u32> {
+        self.running.lock().values().map(Process::pid).collect()
     }
 
     /// An admin's client. It belongs to the current tokio runtime.
     pub async fn client(&self) -> Result<Client> {
-        self.site.client().await
+        connect(&self.kubeconfig).await
     }
 
     /// An admin's kubeconfig.
     pub fn kubeconfig(&self) -> &Path {
-        &self.site.kubeconfig
+        &self.kubeconfig
     }
 
     /// Writes a kubeconfig that reaches this plane at `address`, which may be a [`Proxy`]'s.
@@ -146,114 +184,54 @@ impl Plane {
         namespace: &str,
     ) -> Result<PathBuf> {
         let path = self.sandbox().new_path("kubeconfig", "json");
-        fs::write(&path, self.site.credentials.kubeconfig(address, token, namespace))?;
+        fs::write(&path, self.credentials.kubeconfig(address, token, namespace))?;
         Ok(path)
     }
 
     /// The text of an admin's kubeconfig that needs no other file, and finds us at `address`.
     pub(crate) fn portable_kubeconfig(&self, address: SocketAddr) -> Result<String> {
-        self.site.credentials.portable_kubeconfig(address)
+        self.credentials.portable_kubeconfig(address)
     }
 
     pub fn address(&self) -> SocketAddr {
-        self.site.api_address
+        self.api_address
     }
 
     /// Where etcd serves plain HTTP.
     pub(crate) fn etcd_socket(&self) -> PathBuf {
-        self.site.etcd_socket()
-    }
-
-    /// The certificate and the key with which a kubelet can serve.
-    pub fn server_identity(&self) -> (&Path, &Path) {
-        (&self.site.credentials.server_certificate, &self.site.credentials.server_key)
-    }
-
-    /// The certificate that the API server's is signed by.
-    pub fn authority(&self) -> &Path {
-        &self.site.credentials.authority
-    }
-
-    /// Whatever is put or started here goes away with the plane.
-    pub fn sandbox(&self) -> &Sandbox {
-        &self.site.sandbox
-    }
-
-    pub fn version(&self) -> &str {
-        &self.site.servers.version
-    }
-
-    /// The version of `storage.k8s.io` that serves VolumeAttributesClass.
-    pub fn class_version(&self) -> &'static str {
-        if self.site.servers.classes_are_beta { "v1beta1" } else { "v1" }
-    }
-
-    pub fn requests_by(&self, account: &Account) -> Result<Vec<Request>> {
-        audit::requests_by(&account.user(), self.sandbox().folder())
-    }
-}
-
-impl Site {
-    async fn prepare(options: Options, pods: Pods) -> Result<Self> {
-        let servers = Servers::find(pods).await?;
-        let sandbox = Sandbox::new()?;
-        let credentials = Credentials::create(sandbox.folder())?;
-        let api_address = free_address()?;
-        let kubeconfig = sandbox.folder().join("kubeconfig");
-        let admin = credentials.kubeconfig(api_address, &credentials.admin_token, "default");
-        fs::write(&kubeconfig, admin)?;
-        Ok(Self { options, servers, credentials, api_address, kubeconfig, sandbox })
-    }
-
-    async fn client(&self) -> Result<Client> {
-        connect(&self.kubeconfig).await
+        self.sandbox.folder().join(ETCD_SOCKET)
     }
 
     fn etcd_data(&self) -> PathBuf {
         self.sandbox.folder().join("etcd")
     }
 
-    fn etcd_socket(&self) -> PathBuf {
-        self.sandbox.folder().join(ETCD_SOCKET)
+    /// The certificate and the key with which a kubelet can serve.
+    pub fn server_identity(&self) -> (&Path, &Path) {
+        (&self.credentials.server_certificate, &self.credentials.server_key)
     }
 
-    fn start_etcd(&self) -> Result<Process> {
-        let mut command = self.servers.etcd(self.sandbox.folder(), &self.etcd_data());
-        self.sandbox.spawn("etcd", &mut command)
+    /// The certificate that the API server's is signed by.
+    pub fn authority(&self) -> &Path {
+        &self.credentials.authority
     }
 
-    async fn start_controllers(&self, names: &[&str]) -> Result<Process> {
-        let mut command = self.servers.controller_manager(&self.kubeconfig, names).await?;
-        command.arg("--root-ca-file").arg(&self.credentials.authority);
-        self.sandbox.spawn("kube-controller-manager", &mut command)
+    /// Whatever is put or started here goes away with the plane.
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
     }
 
-    async fn start_api_server(&self, etcd: &Process, flags: &[&str]) -> Result<Process> {
-        // An API server that finds no etcd waits a second before it looks again.
-        let etcd_listens = || async {
-            let listens = tokio::net::UnixStream::connect(self.etcd_socket()).await.is_ok();
-            (listens || etcd.exit_status().is_some()).then_some(())
-        };
-        poll(etcd_listens).await.ok_or_else(|| etcd.failure("did not start listening"))?;
-        let mut command =
-            self.servers.api_server(self.api_address, &self.etcd_socket(), &self.credentials);
-        if self.options.audit {
-            audit::enable(&mut command, self.sandbox.folder())?;
-        }
-        let api_server = self.sandbox.spawn("kube-apiserver", command.args(flags))?;
-        let client = self.client().await?;
-        let outcome = poll(|| async {
-            let exited = [etcd, &api_server].into_iter().find(|s| s.exit_status().is_some());
-            match exited {
-                Some(server) if server.log().contains("address already in use") => {
-                    Some(Err(PortTaken.into()))
-                }
-                Some(server) => Some(Err(server.failure("exited at start"))),
-                None => is_ready(&client).await.then_some(Ok(())),
-            }
-        });
-        outcome.await.unwrap_or_else(|| Err(api_server.failure("did not become ready")))?;
-        Ok(api_server)
+    pub fn version(&self) -> &str {
+        &self.servers.version
+    }
+
+    /// The version of `storage.k8s.io` that serves VolumeAttributesClass.
+    pub fn class_version(&self) -> &'static str {
+        if self.servers.classes_are_beta { "v1beta1" } else { "v1" }
+    }
+
+    pub fn requests_by(&self, account: &Account) -> Result<Vec<Request>> {
+        audit::requests_by(&account.user(), self.sandbox().folder())
     }
 }
 

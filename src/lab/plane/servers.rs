@@ -140,7 +140,8 @@ impl Servers {
 /// The servers read `ETCD_*`, `KUBE_*` and proxy variables, which are meant for something else.
 fn isolated(program: &Path) -> Command {
     let mut command = Command::new(program);
-    let kept = ["PATH", "GOGC"].map(|name| Some((name, std::env::var_os(name)?)));
+    let kept = [("PATH", "PATH"), ("GOGC", "CSI_LAB_GOGC")];
+    let kept = kept.map(|(theirs, ours)| Some((theirs, std::env::var_os(ours)?)));
     command.env_clear().envs(kept.into_iter().flatten());
     // etcd before 3.5 starts on Arm only if asked to.
     command.envs(cfg!(target_arch = "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64")));

@@ -39,10 +39,11 @@ fn defaults() {
     assert_eq!(plain.config.backoff, Backoff { start: SECOND, max: 300 * SECOND });
 
     let election = settings("-leader-election").election.unwrap();
-    let times = [election.lease_duration, election.renew_deadline, election.retry_period];
+    let config = election.config;
+    let times = [config.lease_duration, config.renew_deadline, config.retry_period];
     assert_eq!(times, [15 * SECOND, 10 * SECOND, 5 * SECOND]);
     assert_eq!(election.lease_name, LeaseName::Prefix("external-resizer"));
-    assert!(election.release_on_exit);
+    assert!(config.release_on_exit);
 }
 
 #[test]
@@ -117,7 +118,7 @@ fn gates_add_up_over_repeats_and_unknown_ones_are_set_aside() {
                 -feature-gates RecoverVolumeExpansionFailure=False,VolumeAttributesClass=true,ReleaseLeaderElectionOnExit=0";
     let gated = settings(line);
     assert_eq!((gated.config.annotate_fs_resize, gated.config.recovery), (false, Recovery::Off));
-    assert!(gated.config.enabled.modify && !gated.election.unwrap().release_on_exit);
+    assert!(gated.config.enabled.modify && !gated.election.unwrap().config.release_on_exit);
     assert_eq!(gated.unknown_gates, ["Future"]);
 }
 
