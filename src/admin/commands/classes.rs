@@ -32,7 +32,7 @@ struct Line<'a> {
     room: Room,
 }
 
-pub async fn run(session: &Session, console: &Console) -> Result<Exit> {
+pub(crate) async fn run(session: &Session, console: &Console) -> Result<Exit> {
     let resource = session.class_resource().await?;
     let (classes, deleted) =
         reads::classes(session, resource).await.context("cannot list classes")?;

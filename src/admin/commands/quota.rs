@@ -26,7 +26,7 @@ struct Charge {
     only_by_target: usize,
 }
 
-pub async fn run(session: &Session, console: &Console) -> Result<Exit> {
+pub(crate) async fn run(session: &Session, console: &Console) -> Result<Exit> {
     let quotas = class_quotas(session, &[session.selected(Resource::QUOTAS)]).await;
     let records = session.claims(&session.every(Resource::CLAIMS)).await;
     if let (Err(error @ ApiError::Forbidden(_)), Err(_)) = (&quotas, &records) {

@@ -56,7 +56,7 @@ struct Reset<'a> {
     refusal: Option<&'static str>,
 }
 
-pub async fn run(args: Args, session: &Session, console: &Console) -> Result<Exit> {
+pub(crate) async fn run(args: Args, session: &Session, console: &Console) -> Result<Exit> {
     let is_one = args.targets.is_one_claim();
     ensure!(is_one || args.resource_version.is_none(), "--resource-version is for one named claim");
     let records = selection::some_claims(&args.targets, session).await?;

@@ -18,7 +18,7 @@ use crate::cluster::request::{ApiRequest, Resource, Verb};
 use crate::decide::objects::condition::{Condition, Reason};
 use crate::decide::reconcile::operation::Pin;
 
-pub async fn run(targets: &Targets, session: &Session, console: &Console) -> Result<Exit> {
+pub(crate) async fn run(targets: &Targets, session: &Session, console: &Console) -> Result<Exit> {
     let records = selection::some_claims(targets, session).await?;
     let (mut answers, mut asked) = (Vec::new(), Vec::new());
     for record in &records {

@@ -68,7 +68,7 @@ struct Line<'a> {
     opted_in: Option<&'a OptedIn>,
 }
 
-pub async fn run(args: Args, session: &Session, console: &Console) -> Result<Exit> {
+pub(crate) async fn run(args: Args, session: &Session, console: &Console) -> Result<Exit> {
     let prometheus = args.prometheus_url.as_deref().map(Prometheus::new).transpose()?;
     let filter = selection::resolve(&args.targets, session).await?;
     let records = selection::claims(&filter, session, |_| None).await?;

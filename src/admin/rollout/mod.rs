@@ -14,7 +14,7 @@ mod stop;
 mod survey;
 
 pub use args::{ResizeArgs, SetArgs, UndoArgs};
-pub use repair::{RepairArgs, repair};
+pub(crate) use repair::{RepairArgs, repair};
 pub use report::print_shortfall;
-pub use run::run;
+pub(crate) use run::run;
 pub use stop::{Stop, Stopped};

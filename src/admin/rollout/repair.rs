@@ -23,7 +23,11 @@ pub struct RepairArgs {
     yes: bool,
 }
 
-pub async fn repair(mut args: RepairArgs, session: &Session, console: &Console) -> Result<Exit> {
+pub(crate) async fn repair(
+    mut args: RepairArgs,
+    session: &Session,
+    console: &Console,
+) -> Result<Exit> {
     apply_leading_kind(&mut args.named);
     let key = match &args.named[..] {
         [target] if target.kind() == TargetKind::Set => &selection::key_of(target, session),

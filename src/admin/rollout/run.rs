@@ -40,7 +40,7 @@ struct Rollout<'a> {
     console: &'a Console,
 }
 
-pub async fn run(job: Job, session: &Session, console: &Console) -> Result<Exit> {
+pub(crate) async fn run(job: Job, session: &Session, console: &Console) -> Result<Exit> {
     ensure!(
         !job.updates_templates || job.targets.names_a_set(),
         "--update-template needs a StatefulSet, as sts/NAME"

@@ -107,7 +107,11 @@ struct Course {
 }
 
 /// Returns the version of Kubernetes.
-pub async fn side_by_side(trouble: Trouble, all: &mut [Contender], args: &Args) -> Result<String> {
+pub(crate) async fn side_by_side(
+    trouble: Trouble,
+    all: &mut [Contender],
+    args: &Args,
+) -> Result<String> {
     let mut all: Vec<_> = all.iter_mut().filter(|it| it.wants(&[trouble.measure()])).collect();
     let mut started = Vec::new();
     for contender in &all {

@@ -18,7 +18,7 @@ use crate::lab::wait::WAIT_LIMIT;
 const GI: u64 = 1 << 30;
 
 /// With no node, an imitated kubelet reports the figures.
-pub async fn imitated(stack: &Stack) -> Result<()> {
+pub(crate) async fn imitated(stack: &Stack) -> Result<()> {
     say!("\n6. A disk grows before it fills (pvc-autoscaler, with an imitated kubelet)");
     let Stack { plane, fixtures, .. } = stack;
     let kubelet = Kubelet::start(&fixtures.client, "imitated", &Identity::of(plane)?).await?;
@@ -34,7 +34,7 @@ pub async fn imitated(stack: &Stack) -> Result<()> {
     timeline.until(WAIT_LIMIT, "growth", |timeline| capacity(timeline.claim()) > 10 * GI).await
 }
 
-pub async fn on_node(pods: &Pods) -> Result<()> {
+pub(crate) async fn on_node(pods: &Pods) -> Result<()> {
     say!("\n3. A disk grows before it fills");
     autoscaler::install_on_node(&pods.fixtures.client).await?;
     say!("Starting a pod with a new claim of 256Mi that has {MAX_SIZE}=2Gi.");

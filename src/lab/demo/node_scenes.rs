@@ -12,7 +12,7 @@ const CLAIM: &str = "data";
 const POD: &str = "app";
 const MEBIBYTES_WRITTEN: u32 = 8;
 
-pub async fn play(pods: &Pods) -> Result<()> {
+pub(crate) async fn play(pods: &Pods) -> Result<()> {
     for (class, speed) in [("slow", "1Mi"), ("fast", "64Mi")] {
         pods.fixtures.class(class, json!({WRITE_SPEED: speed})).await?;
     }

@@ -19,7 +19,7 @@ use crate::csi::proto::identity_server::IdentityServer;
 use crate::csi::proto::node_server::NodeServer;
 
 /// Dropping this future cuts the connection with no goodbye, which tonic's own server cannot do.
-pub async fn serve(socket: UnixStream, driver: Arc<Driver>) {
+pub(crate) async fn serve(socket: UnixStream, driver: Arc<Driver>) {
     let caller = socket.peer_cred().ok().and_then(|peer| peer.pid()?.try_into().ok());
     let service = Service { driver, hang_up: Arc::default(), caller };
     let routes = Routes::new(IdentityServer::new(service.clone()))

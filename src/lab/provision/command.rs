@@ -20,7 +20,7 @@ pub struct Args {
     csi_address: Address,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let client = connect(&args.kubeconfig).await?;
     let volumes = Volumes::new(args.csi_address, Default::default());
     match Provisioner::new(client, &args.name, "v1", &volumes).serve().await {}

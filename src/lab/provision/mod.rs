@@ -4,6 +4,6 @@ mod command;
 mod provisioner;
 mod volumes;
 
-pub use command::{Args, run};
+pub(crate) use command::{Args, run};
 pub use provisioner::Provisioner;
 pub use volumes::{Volumes, create_request};

@@ -33,7 +33,7 @@ pub struct Args {
     stack: StackArgs,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let work =
         async |session: &Session, stop: Stop<'_>| execute(&args.command, session, stop).await;
     let code = with_session(args.stack, &args.sidecar_flag, work).await?;

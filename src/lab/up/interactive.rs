@@ -23,7 +23,7 @@ pub struct Args {
     stack: StackArgs,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let copy = args.kubeconfig.as_deref().map(Kubeconfig::reserve).transpose()?;
     let (claims, classes) = (args.stack.claims, args.stack.classes());
     with_session(args.stack, &args.flags, async |session, stop| {

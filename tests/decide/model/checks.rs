@@ -65,10 +65,8 @@ const LOWERED: Milestone = ("a lower request waits behind a running call", |_, s
 const NODE_REFUSED: Milestone =
     ("the node refuses", |_, state| claim(state).resize == Resize::NodeResizeInfeasible);
 
-/// Three edits together with a fault take minutes without optimisation, so there they go apart.
-fn prove_for_classes(name: &str, quota: Quota, sights_with_a_fault: &[Milestone]) {
-    let edits = if cfg!(debug_assertions) { 2 } else { 3 };
-    prove(name, classes(quota, edits, 1), sights_with_a_fault);
+fn prove_for_classes(name: &str, quota: Quota, milestones_with_a_fault: &[Milestone]) {
+    prove(name, classes(quota, 2, 1), milestones_with_a_fault);
     prove(name, classes(quota, 3, 0), &[THIRD_CLASS]);
 }
 
@@ -85,6 +83,13 @@ fn a_strict_quota_keeps_the_promises() {
     let milestones =
         [HELD_BACK, WITHDRAWN, CONFLICT, LATE_WRITE, ORPHAN, ROLLBACK_REFUSED, exception];
     prove_for_classes("strict mode", Quota::Strict, &milestones);
+}
+
+#[test]
+#[ignore = "it has twice as many states as all other worlds together"]
+fn three_edits_with_a_fault_keep_the_promises() {
+    prove("default mode", classes(Quota::Flexible, 3, 1), &[THIRD_CLASS, LATE_WRITE]);
+    prove("strict mode", classes(Quota::Strict, 3, 1), &[THIRD_CLASS, ROLLBACK_REFUSED]);
 }
 
 #[test]

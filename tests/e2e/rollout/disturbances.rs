@@ -163,7 +163,7 @@ async fn after_any_disturbance_and_a_rerun_no_pod_claim_or_edit_is_lost() {
         let world = &World::setup().without_sidecar().await;
         let one = async |point| _ = check(world, way, point).await;
         // Most runs that meet a deletion spend seconds waiting for the set to come back.
-        let at_once = if way == Delete { 4 } else { 1 };
+        let at_once = if way == Delete { 7 } else { 2 };
         futures::stream::iter(0..points).for_each_concurrent(at_once, one).await;
         assert_eq!(world.backups().await, [""; 0], "{way:?}");
     });

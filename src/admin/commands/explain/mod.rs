@@ -14,4 +14,4 @@ mod size_forecast;
 mod size_ways;
 mod way;
 
-pub use run::{Args, run};
+pub(crate) use run::{Args, run};

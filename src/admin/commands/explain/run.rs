@@ -46,7 +46,7 @@ struct Explanation<'a> {
     autoscaling: Option<&'a Autoscaling>,
 }
 
-pub async fn run(args: Args, session: &Session, console: &Console) -> Result<Exit> {
+pub(crate) async fn run(args: Args, session: &Session, console: &Console) -> Result<Exit> {
     let filter = selection::resolve(&args.targets, session).await?;
     let mut records = selection::at_least_one(&filter, session).await?;
     let events = reads::add_reports(session, &mut records).await;

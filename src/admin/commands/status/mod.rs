@@ -4,4 +4,4 @@ mod list;
 mod run;
 mod watch;
 
-pub use run::{Args, run};
+pub(crate) use run::{Args, run};

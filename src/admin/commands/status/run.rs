@@ -32,7 +32,7 @@ pub struct Args {
     pub targets: Targets,
 }
 
-pub async fn run(args: Args, session: &Session, console: &Console) -> Result<Exit> {
+pub(crate) async fn run(args: Args, session: &Session, console: &Console) -> Result<Exit> {
     let (filter, view) = (selection::resolve(&args.targets, session).await?, args.view);
     if args.watch {
         return watch::run(&filter, view, session, console).await;

@@ -35,7 +35,7 @@ struct Screen<'a> {
     table: Option<Table<'a>>,
 }
 
-pub async fn run(
+pub(crate) async fn run(
     filter: &Filter,
     view: View,
     session: &Session,

@@ -4,4 +4,4 @@ mod expected;
 mod judge;
 mod run;
 
-pub use run::{Args, run};
+pub(crate) use run::{Args, run};

@@ -53,7 +53,7 @@ struct Waiter<'a> {
     console: &'a Console,
 }
 
-pub async fn run(args: Args, session: &Session, console: &Console) -> Result<Exit> {
+pub(crate) async fn run(args: Args, session: &Session, console: &Console) -> Result<Exit> {
     let (targets, expected) = (&args.targets, Expected::new(&args.expected)?);
     let (chosen, printed) = Default::default();
     let mut waiter = Waiter { targets, expected, chosen, printed, session, console };
