@@ -35,7 +35,7 @@ const SECONDS_BETWEEN_SAMPLES: f64 = 1.0;
 const PANICS: [i32; 2] = [2, 101];
 
 /// One process, from its start to its end. Times are in seconds, from the start of the run.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Life {
     pub id: u32,
     pub started: f64,
@@ -136,23 +136,20 @@ impl<'a> Fleet<'a> {
             let Some((process, life)) = &replica.running else {
                 if replica.recovers.is_none() {
                     let process = replica.sidecar.start(self.plane, &self.account, self.socket)?;
-                    let (id, started, end) =
-                        (process.pid(), now.as_secs_f64(), "still running".into());
-                    (replica.running, replica.was_signalled) =
-                        (Some((process, self.lives.len())), false);
                     self.lives.push(Life {
-                        id,
-                        started,
-                        seconds: 0.0,
-                        calls: 0,
-                        end,
-                        samples: vec![],
+                        id: process.pid(),
+                        started: now.as_secs_f64(),
+                        end: "still running".into(),
+                        ..Life::default()
                     });
+                    replica.running = Some((process, self.lives.len() - 1));
+                    replica.was_signalled = false;
                 }
                 continue;
             };
             let (life, at) = (&mut self.lives[*life], now.as_secs_f64());
             life.seconds = at - life.started;
+            let sampled = life.samples.last().map_or(life.started, |it| it.at);
             let exit_status = process.exit_status();
             replica.log.drain(process.log_path())?;
             if let Some(status) = exit_status {
@@ -160,8 +157,7 @@ impl<'a> Fleet<'a> {
                 self.crashes.extend(crash(process, status, replica.was_signalled));
                 replica.running = None;
                 replica.recovers = replica.recovers.max(Some(now + RESTART_DELAY));
-            } else if at
-                >= life.samples.last().map_or(life.started, |it| it.at) + SECONDS_BETWEEN_SAMPLES
+            } else if at >= sampled + SECONDS_BETWEEN_SAMPLES
                 && let Ok(Footprint { resident_mib, descriptors, .. }) = Footprint::of(process)
             {
                 life.samples.push(Sample { at, resident_mib, descriptors });
