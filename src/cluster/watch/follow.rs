@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 use super::collection::{Collection, WATCH_SLACK, watch_length};
+use super::failure_log::FailureLog;
 use super::list::{Freshness, List};
 use super::position::{Position, Presence};
 use crate::cluster::client::Client;
@@ -53,6 +54,7 @@ pub async fn follow<T: Object, M>(
         broke_at: None,
         freshness: Freshness::Any,
         failures: 0,
+        log: FailureLog::new(resource),
     };
     while !inbox.is_closed() {
         let Err(error) = follower.list_or_watch(&emit).await else { continue };
@@ -62,9 +64,7 @@ pub async fn follow<T: Object, M>(
             follower.position = None;
         } else {
             let is_unserved = error.is(StatusCode::NOT_FOUND);
-            if follower.failures == 0 && !matches!(error, ApiError::Forbidden(_)) {
-                tracing::warn!(%resource, %error, "Cannot watch; trying again");
-            }
+            follower.log.failed(&error);
             emit(Change::Failed(error)).await;
             if is_unserved && !resource.group.is_empty() {
                 return;
@@ -84,6 +84,7 @@ struct Follower {
     broke_at: Option<Instant>,
     freshness: Freshness,
     failures: u32,
+    log: FailureLog,
 }
 
 impl Follower {
@@ -116,6 +117,7 @@ impl Follower {
             return result.and(Err(ApiError::no_answer("the watch was closed at once")));
         }
         self.failures = 0;
+        self.log.recovered();
         result
     }
 

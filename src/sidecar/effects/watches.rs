@@ -12,7 +12,7 @@ use crate::cluster::entries::Entries;
 use crate::cluster::error::ApiError;
 use crate::cluster::request::Resource;
 use crate::cluster::usage::PODS_ON_NODES;
-use crate::cluster::watch::{self, Change, follow};
+use crate::cluster::watch::{self, Change, FailureLog, follow};
 use crate::daemon::health::{Health, Part, State};
 use crate::decide::backoff::Backoff;
 use crate::decide::engine::{Collection, Entry, Input, Update, WatchError};
@@ -98,24 +98,25 @@ impl Sources {
             health.follow_cache(Part::Classes, &change);
             Message::Input(Input::Classes(update(change, Entries::class)))
         };
-        let (mut tries, mut has_warned) = (0_u32, false);
+        let (mut tries, mut log) = (0_u32, FailureLog::new(Resource::CLASSES));
         loop {
             match client.class_resource().await {
                 Ok(Some(resource)) => {
+                    log.recovered();
                     tracing::info!(version = resource.version, "Watching VolumeAttributesClasses");
                     follow(client.clone(), watch::Collection::all(resource), inbox.clone(), wrap)
                         .await;
                 }
                 Ok(None) => {
-                    if !has_warned {
-                        tracing::warn!(why = NOT_SERVED, "Cannot watch VolumeAttributesClasses");
-                    }
-                    has_warned = true;
+                    log.failed(&ApiError::not_sent(NOT_SERVED));
                     health.set(Part::Classes, State::NotServed(NOT_SERVED.into()));
                     let not_served = Input::Classes(Update::Failed(WatchError::NotServed));
                     _ = inbox.send(Message::Input(not_served)).await;
                 }
-                Err(error) => _ = inbox.send(wrap(Change::Failed(error))).await,
+                Err(error) => {
+                    log.failed(&error);
+                    _ = inbox.send(wrap(Change::Failed(error))).await;
+                }
             }
             tokio::time::sleep(REDISCOVER.delay(tries, 0)).await;
             tries = tries.saturating_add(1);

@@ -132,3 +132,34 @@ async fn a_refused_or_expired_credential_is_renewed() {
     assert_eq!(Case::new(&world).user(expired).vac(&[]).await, Ok(()));
     assert!(runs(&second).len() > 1);
 }
+
+/// Waits until the log says of each cache that it cannot be watched for this `cause`.
+async fn until_each_watch_fails(sidecar: &Replica, cause: &str) {
+    for resource in ["persistentvolumeclaims", "persistentvolumes", "volumeattributesclasses"] {
+        let names = |line: &str| line.contains(&format!("={resource}")) && line.contains(cause);
+        until(resource, || async { sidecar.log() }, |log| log.lines().any(names)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_that_follows_an_outage_is_logged_too() {
+    let world = case::world(World::setup()).await;
+    let proxy = world.new_proxy().await;
+    proxy.cut();
+    let case = Case::new(&world).cluster("server", format!("https://{}", proxy.address()));
+    let sidecar = case.user(json!({"token": "revoked"})).sidecar();
+    until_each_watch_fails(&sidecar, "no answer").await;
+    proxy.restore();
+    until_each_watch_fails(&sidecar, "Unauthorized").await;
+}
+
+/// After a 401, the API server closes the connection on which other requests wait.
+#[tokio::test]
+async fn a_refusal_is_not_taken_for_an_outage() {
+    let world = case::world(World::setup()).await;
+    let case = Case::new(&world).user(json!({"token": "revoked"}));
+    for sidecar in [(); 8].map(|()| case.sidecar()) {
+        until_each_watch_fails(&sidecar, "Unauthorized").await;
+        assert!(!sidecar.log().contains("no answer"), "{}", sidecar.log());
+    }
+}

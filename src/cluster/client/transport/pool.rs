@@ -26,7 +26,9 @@ const HTTP1_IDLE: Duration = Duration::from_secs(4);
 const WATCH_STARTS_WITHIN: Duration = Duration::from_secs(2);
 /// How much of one answer may wait in our memory to be read.
 const STREAM_WINDOW: u32 = 256 << 10;
-const MOST_TRIES: usize = 3;
+/// The API server closes a connection after a 401, so of requests that share it only one may get
+/// an answer in each round. A daemon starts with fewer lists than this.
+const MOST_TRIES: usize = 16;
 
 pub type Request = http::Request<Full<Bytes>>;
 type Http = Arc<legacy::Client<Connector, Full<Bytes>>>;
@@ -49,7 +51,8 @@ impl Pool {
     }
 
     pub async fn send(&self, request: &Request, identity: Option<&Identity>) -> Answer {
-        let mut tries = 1;
+        // A read is safe to repeat once, and its connection may have died while it was idle.
+        let (mut tries, mut has_spare_try) = (1, request.method() == Method::GET);
         loop {
             let http = self.http(identity);
             let error = match http.request(request.clone()).await {
@@ -64,9 +67,8 @@ impl Pool {
                 Err(error) => error,
             };
             self.retire(&http);
-            // A read is safe to repeat, and its connection may have died while it was idle.
-            let is_first_read = tries == 1 && request.method() == Method::GET;
-            let may_repeat = was_turned_away(&error) || (is_first_read && !error.is_connect());
+            let may_repeat = was_turned_away(&error)
+                || (!error.is_connect() && std::mem::take(&mut has_spare_try));
             if !may_repeat || tries == MOST_TRIES {
                 return Err(error);
             }
@@ -125,11 +127,15 @@ fn build(connector: Connector) -> Http {
         .into()
 }
 
-/// Whether the server says that it ignored the request, as it does to shut down or to shed load.
+/// Whether the connection closed before the request was sent, or the server says that it ignored
+/// the request. It does that to shut down, to shed load, and after a 401.
 fn was_turned_away(error: &Error) -> bool {
-    let cause = error.source().and_then(|it| it.source()?.downcast_ref::<h2::Error>());
-    cause.is_some_and(|cause| {
+    let Some(error) = error.source().and_then(|it| it.downcast_ref::<hyper::Error>()) else {
+        return false;
+    };
+    let is_ignored = |cause: &h2::Error| {
         cause.is_remote()
             && (cause.is_go_away() || cause.reason() == Some(h2::Reason::REFUSED_STREAM))
-    })
+    };
+    error.is_canceled() || error.source().and_then(|it| it.downcast_ref()).is_some_and(is_ignored)
 }
