@@ -64,32 +64,30 @@ const LOWERED: Milestone = ("a lower request waits behind a running call", |_, s
 });
 const NODE_REFUSED: Milestone =
     ("the node refuses", |_, state| claim(state).resize == Resize::NodeResizeInfeasible);
+const EXCEPTION: Milestone =
+    ("the exception is used", |_, state| state.class.uncharged(claim(state)) != 0);
 
-fn prove_for_classes(name: &str, quota: Quota, milestones_with_a_fault: &[Milestone]) {
-    prove(name, classes(quota, 2, 1), milestones_with_a_fault);
-    prove(name, classes(quota, 3, 0), &[THIRD_CLASS]);
-}
+const IN_DEFAULT_MODE: &[Milestone] = &[HELD_BACK, WITHDRAWN, CONFLICT, LATE_WRITE, ORPHAN];
+const IN_STRICT_MODE: &[Milestone] =
+    &[HELD_BACK, WITHDRAWN, CONFLICT, LATE_WRITE, ORPHAN, ROLLBACK_REFUSED, EXCEPTION];
 
 #[test]
 fn default_mode_keeps_the_promises() {
-    let milestones = [HELD_BACK, WITHDRAWN, CONFLICT, LATE_WRITE, ORPHAN];
-    prove_for_classes("default mode", Quota::Flexible, &milestones);
+    prove("default mode", classes(Quota::Flexible, 2, 1), IN_DEFAULT_MODE);
+    prove("default mode", classes(Quota::Flexible, 3, 0), &[THIRD_CLASS]);
 }
 
 #[test]
 fn a_strict_quota_keeps_the_promises() {
-    let exception: Milestone =
-        ("the exception is used", |_, state| state.class.uncharged(claim(state)) != 0);
-    let milestones =
-        [HELD_BACK, WITHDRAWN, CONFLICT, LATE_WRITE, ORPHAN, ROLLBACK_REFUSED, exception];
-    prove_for_classes("strict mode", Quota::Strict, &milestones);
+    prove("strict mode", classes(Quota::Strict, 2, 1), IN_STRICT_MODE);
+    prove("strict mode", classes(Quota::Strict, 3, 0), &[THIRD_CLASS]);
 }
 
 #[test]
 #[ignore = "it has twice as many states as all other worlds together"]
 fn three_edits_with_a_fault_keep_the_promises() {
-    prove("default mode", classes(Quota::Flexible, 3, 1), &[THIRD_CLASS, LATE_WRITE]);
-    prove("strict mode", classes(Quota::Strict, 3, 1), &[THIRD_CLASS, ROLLBACK_REFUSED]);
+    prove("default mode", classes(Quota::Flexible, 3, 1), IN_DEFAULT_MODE);
+    prove("strict mode", classes(Quota::Strict, 3, 1), IN_STRICT_MODE);
 }
 
 #[test]
