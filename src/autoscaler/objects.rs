@@ -1,7 +1,6 @@
 //! Live reads of whole objects, for what the cache leaves out.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kube::core::ObjectList;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -10,8 +9,9 @@ use crate::admin::objects::managers::{CLAIM_FIELDS, declarer};
 use crate::admin::objects::record::Record;
 use crate::cluster::client::Client;
 use crate::cluster::error::ApiError;
-use crate::cluster::request::{ApiRequest, Resource, Verb};
+use crate::cluster::request::Resource;
 use crate::cluster::views::Viewer;
+use crate::cluster::watch::Collection;
 use crate::decide::autoscale::Cause;
 use crate::decide::objects::claim::Key;
 
@@ -36,9 +36,11 @@ pub async fn list<T: Clone + DeserializeOwned>(
     namespace: Option<&str>,
     labels: &str,
 ) -> Result<Vec<T>, ApiError> {
-    let request =
-        ApiRequest::new(Verb::List, resource, namespace, None).query("labelSelector", labels);
-    Ok(client.json::<ObjectList<T>>(request).await?.items)
+    let selector = Some(("labelSelector", labels.into()));
+    let collection = Collection { resource, namespace: namespace.map(String::from), selector };
+    let mut all = Vec::new();
+    collection.for_each(client, |object| all.push(object)).await?;
+    Ok(all)
 }
 
 /// The API server refuses a lower request. When Flux or Argo CD is told to force, it answers that

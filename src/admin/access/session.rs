@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use backon::{ConstantBuilder, Retryable};
 use http::StatusCode;
 use k8s_openapi::jiff::Timestamp;
-use kube::core::ObjectList;
 use serde::de::DeserializeOwned;
 
 use crate::admin::args::common::Common;
@@ -25,8 +24,6 @@ use crate::decide::Name;
 use crate::decide::objects::claim::Key;
 use crate::decide::time::Stamp;
 use crate::text::shell_word;
-
-const PAGE_SIZE: &str = "500";
 
 pub struct Session {
     pub client: Client,
@@ -130,21 +127,13 @@ impl Session {
         Ok(views)
     }
 
-    /// Reads as JSON, a page at a time.
     pub async fn for_each<T: Clone + DeserializeOwned>(
         &self,
         collections: &[Collection],
         mut take: impl FnMut(T),
     ) -> Result<(), ApiError> {
         for collection in collections {
-            let first = collection.request(Verb::List).query("limit", PAGE_SIZE);
-            let mut next = Some(first.clone());
-            while let Some(request) = next {
-                let page: ObjectList<T> = self.client.json(request).await?;
-                page.items.into_iter().for_each(&mut take);
-                let token = page.metadata.continue_.filter(|token| !token.is_empty());
-                next = token.map(|token| first.clone().query("continue", &token));
-            }
+            collection.for_each(&self.client, &mut take).await?;
         }
         Ok(())
     }

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use kube::core::ObjectList;
+use serde::de::DeserializeOwned;
+
 use crate::cluster::client::Client;
 use crate::cluster::error::ApiError;
 use crate::cluster::frames::Frames;
@@ -9,6 +12,8 @@ use crate::cluster::request::{ApiRequest, Resource, Verb};
 
 /// A healthy watch ends at most this long after the timeout that we asked for.
 pub const WATCH_SLACK: Duration = Duration::from_secs(5);
+
+pub(super) const PAGE_SIZE: (&str, &str) = ("limit", "500");
 
 #[derive(Clone, Debug)]
 pub struct Collection {
@@ -26,6 +31,23 @@ impl Collection {
     pub fn request(&self, verb: Verb) -> ApiRequest {
         let request = ApiRequest::new(verb, self.resource, self.namespace.as_deref(), None);
         self.selector.iter().fold(request, |request, (key, value)| request.query(key, value))
+    }
+
+    /// Reads as JSON, a page at a time.
+    pub async fn for_each<T: Clone + DeserializeOwned>(
+        &self,
+        client: &Client,
+        mut take: impl FnMut(T),
+    ) -> Result<(), ApiError> {
+        let first = self.request(Verb::List).query(PAGE_SIZE.0, PAGE_SIZE.1);
+        let mut next = Some(first.clone());
+        while let Some(request) = next {
+            let page: ObjectList<T> = client.json(request).await?;
+            page.items.into_iter().for_each(&mut take);
+            let token = page.metadata.continue_.filter(|token| !token.is_empty());
+            next = token.map(|token| first.clone().query("continue", &token));
+        }
+        Ok(())
     }
 
     /// Starts one watch, which the server ends after [`watch_length`].

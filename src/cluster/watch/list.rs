@@ -3,14 +3,12 @@
 use prost::Message;
 use serde::Deserialize;
 
-use super::collection::Collection;
+use super::collection::{Collection, PAGE_SIZE};
 use crate::cluster::client::Client;
 use crate::cluster::error::ApiError;
 use crate::cluster::frames::{Encoding, Frames, ListPart};
 use crate::cluster::request::Verb;
 use crate::cluster::wire::{self, Object};
-
-const PAGE_SIZE: (&str, &str) = ("limit", "500");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Freshness {
