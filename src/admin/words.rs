@@ -67,7 +67,8 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
 pub fn tally(items: impl IntoIterator<Item = impl Display + Ord>) -> String {
     let mut counts = BTreeMap::<_, usize>::new();
     items.into_iter().for_each(|item| *counts.entry(item).or_default() += 1);
-    list(counts.iter().map(|(item, count)| format!("{count} {item}")))
+    let counts: Vec<_> = counts.iter().map(|(item, count)| format!("{count} {item}")).collect();
+    counts.join(", ")
 }
 
 /// The one among `known` that `typed` is most likely a slip for.
@@ -88,6 +89,12 @@ mod tests {
         }
         let rough = ["9045490Ki", "1536Mi", "100G"].map(|it| short_size(it.parse().unwrap()));
         assert_eq!(rough, ["8.6Gi", "1536Mi", "100G"]);
+    }
+
+    #[test]
+    fn a_tally_leaves_out_no_kind() {
+        let tally = tally(('a'..='j').chain(['j']));
+        assert_eq!(tally, "1 a, 1 b, 1 c, 1 d, 1 e, 1 f, 1 g, 1 h, 1 i, 2 j");
     }
 
     #[test]
