@@ -2,8 +2,10 @@
 //! those go straight into etcd, which takes seconds where the API would take many minutes.
 
 use std::ops::Range;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use backon::{ExponentialBuilder, Retryable};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use http::header::CONTENT_TYPE;
 use hyper_util::client::legacy::Client as HttpClient;
@@ -23,7 +25,7 @@ use crate::lab::load::observer::lean_client;
 use crate::lab::objects::apply_namespace;
 use crate::lab::plane::{self, Plane};
 use crate::lab::stack::MOCK_DRIVER;
-use crate::lab::wait::poll;
+use crate::lab::wait::WAIT_LIMIT;
 
 /// What stands in `originals.yaml` for the digits of a claim's number, its namespace's and its node's.
 const NUMBER: &str = "xxxxxxx";
@@ -41,6 +43,8 @@ pub const TOPOLOGY_KEY: &str = "topology.mock.csi.example.com/node";
 
 const CLAIMS_PER_NAMESPACE: u32 = 500;
 const PODS_PER_NODE: u32 = 20;
+/// More writes than this leave the API server's caches unlike those of one that has long held them.
+const MOST_WITHOUT_RESTART: u32 = 500;
 /// etcd takes at most 128.
 const PUTS_PER_TRANSACTION: usize = 100;
 
@@ -100,8 +104,7 @@ impl Population {
             let original = Original::read(client, resource, &object["metadata"], &uids).await?;
             original.replace_with_copies(&etcd, count).await?;
         }
-        if self.claims.max(self.pods) > CLAIMS_PER_NAMESPACE {
-            // A flood of writes leaves the caches unlike those of a server that has long held them.
+        if self.claims.max(self.pods) > MOST_WITHOUT_RESTART {
             plane.restart_api_server().await?;
         }
         self.until_served(client).await?;
@@ -110,21 +113,27 @@ impl Population {
 
     /// Waits until the API server's caches hold every object.
     pub async fn until_served(self, client: &Client) -> Result<()> {
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(50))
+            .with_max_delay(Duration::from_secs(1))
+            .with_total_delay(Some(WAIT_LIMIT))
+            .without_max_times();
         for (resource, count) in self.counts() {
             let all = Collection::all(resource);
             let is_whole = || async {
                 // A watch is refused for as long as its cache is being filled.
-                all.watch(client, "0").await.ok()?;
-                let mut list = List::start(client, &all, Freshness::Any).await.ok()?;
+                all.watch(client, "0").await?;
+                let mut list = List::start(client, &all, Freshness::Any).await?;
                 let mut listed = 0;
                 // Of all views, a class's steps over the most.
-                while list.next::<wire::Class>().await.ok()?.is_some() {
+                while list.next::<wire::Class>().await?.is_some() {
                     listed += 1;
                 }
-                (listed == count).then_some(())
+                ensure!(listed == count, "it lists {listed}");
+                Ok(())
             };
             let lacks = || format!("the API server's cache does not hold {count} {resource}");
-            poll(is_whole).await.with_context(lacks)?;
+            is_whole.retry(pauses).await.with_context(lacks)?;
         }
         Ok(())
     }
