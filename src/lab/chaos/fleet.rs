@@ -192,11 +192,13 @@ impl<'a> Fleet<'a> {
                 signal(Signal::STOP);
                 self.freezes.push(Freeze { process: pid, from: now, until: Duration::MAX });
             }
-            Fault::ApiCut | Fault::ApiOutage => replica.proxy.cut(),
+            Fault::ApiCut => replica.proxy.cut(),
             Fault::ApiSilence => replica.proxy.blackhole(),
             Fault::DeadConnections => replica.proxy.swallow(),
             Fault::LogUnread => replica.log.stall(),
-            Fault::DriverRestart | Fault::Forbidden | Fault::EtcdRestore => return,
+            Fault::ApiOutage | Fault::DriverRestart | Fault::Forbidden | Fault::EtcdRestore => {
+                return;
+            }
         }
         replica.recovers = Some(now + length);
     }

@@ -19,6 +19,11 @@ pub struct Gauges {
     pub clock: Clock,
 }
 
+/// The label of the `workqueue_*` series, as external-resizer has it.
+pub fn queue_label(driver: &str) -> (&'static str, String) {
+    ("name", format!("{driver}-pvc"))
+}
+
 impl fmt::Debug for Gauges {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Gauges").finish_non_exhaustive()
@@ -34,7 +39,7 @@ impl Collector for Gauges {
         let help = "Claims that wait for a worker";
         let mut gauge = encoder.encode_descriptor("workqueue_depth", help, None, Gauge)?;
         let queued = (stats.modify.queued + stats.expand.queued) as f64;
-        gauge.encode_family(&[("name", format!("{}-pvc", self.driver))])?.encode_gauge(&queued)?;
+        gauge.encode_family(&[queue_label(&self.driver)])?.encode_gauge(&queued)?;
 
         let name = "csi_modifier_unsettled_claims";
         let help = "Claims with a change that has not ended";

@@ -11,7 +11,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use super::gauges::Gauges;
+use super::gauges::{Gauges, queue_label};
 use crate::cluster::client::Client;
 use crate::cluster::is_successor;
 use crate::daemon::process;
@@ -130,8 +130,8 @@ impl Metrics {
             add(registry, name, help, Histogram::new(exponential_buckets(1e-8, 10.0, 10)))
         };
 
-        let queue = registry
-            .sub_registry_with_label(("name".into(), format!("{}-pvc", self.driver()).into()));
+        let (label, name) = queue_label(self.driver());
+        let queue = registry.sub_registry_with_label((label.into(), name.into()));
         let adds = count(queue, "workqueue_adds", "Times that a claim queued for a worker");
         let retries =
             count(queue, "workqueue_retries", "Times that it queued to repeat a failed call");
